@@ -41,7 +41,8 @@ test-all: test book ## Also test the site, the notebooks, the claims and the cou
 lint: $(READY) ## Run ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy iccl booktools course benchmarks
+	$(BIN)/python -m booktools.lint
+	$(BIN)/mypy iccl chapters booktools course benchmarks
 
 assignments: $(READY) ## Write the assignments to _build/assignments (MASTERS=dir, COURSE_SEED=text)
 	$(BIN)/python -m course build $(if $(MASTERS),--masters "$(MASTERS)")

@@ -1,7 +1,8 @@
 """A Sphinx extension that executes the chapters, two at a time, before Sphinx reads them.
 
 MyST-NB's cache knows only a chapter's own code. Here it lies in a folder named by a hash of the
-package, so a change to ``iccl`` executes every chapter again.
+modules, so a change to one executes every chapter again. The Claims page also depends on every
+chapter's experiments.
 """
 
 import hashlib
@@ -28,6 +29,8 @@ from sphinx.environment import BuildEnvironment
 from sphinx.errors import SphinxError
 
 from booktools import ROOT
+from booktools.launch import package_files
+from iccl_book._cells import Cells
 
 WORKERS = 2
 #: Reads the results that the other chapters leave in the claims cache.
@@ -65,13 +68,18 @@ class Usage:
 
 
 def package_hash(root: Path = ROOT) -> str:
-    """A hash of the package's code, scripts and stored results, and of the pinned libraries."""
+    """A hash of the wheel's modules, scripts and stored results, and of the pinned libraries."""
     digest = hashlib.sha256()
-    for path in [*sorted((root / "iccl").rglob("*")), root / "requirements.txt"]:
-        name = path.relative_to(root)
-        if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in name.parts):
+    for name in [*package_files(root), Path("requirements.txt")]:
+        if (path := root / name).is_file() and name.suffix != ".md":
             digest.update(name.as_posix().encode() + hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()[:16]
+
+
+def _inputs(env: Any, name: str) -> str:
+    """What a page's outputs depend on, beyond its own cells and :func:`package_hash`."""
+    pages = sorted(Path(env.srcdir, "chapters").glob("*.md")) if name == LAST else []
+    return " ".join(Cells(page).version for page in pages)
 
 
 def cache_folder(build: Path) -> Path:
@@ -124,8 +132,8 @@ def _outputs(env: Any) -> Path:
     return Path(env.mystnb_config.execution_cache_path)
 
 
-def _read_from(env: Any) -> dict[str, Path | None]:
-    """For each page, the cache that Sphinx last read it from. It is saved with the environment."""
+def _read_from(env: Any) -> dict[str, tuple[Path, str] | None]:
+    """For each page, the cache and the inputs that Sphinx last read it with. It is saved."""
     return vars(env).setdefault("book_read_from", {})
 
 
@@ -139,7 +147,8 @@ def _choose_cache(app: Any) -> None:
 
 
 def _outdated(app: Sphinx, env: BuildEnvironment, *_: set[str]) -> list[str]:
-    return [name for name in env.found_docs if _read_from(env).get(name) != _outputs(env)]
+    last = _read_from(env)
+    return [n for n in env.found_docs if last.get(n) != (_outputs(env), _inputs(env, n))]
 
 
 def _execute_chapters(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -> None:
@@ -147,7 +156,7 @@ def _execute_chapters(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -
     if app.config.book_only:
         _read_from(env).update(dict.fromkeys(docnames))  # the others stay outdated
         docnames[:] = [app.config.book_only]
-    _read_from(env).update(dict.fromkeys(docnames, outputs))
+    _read_from(env).update({name: (outputs, _inputs(env, name)) for name in docnames})
     cache = get_cache(outputs)
     waiting: dict[str, NotebookNode] = {}
     for name in docnames:
@@ -156,8 +165,10 @@ def _execute_chapters(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -
         if is_myst_markdown_notebook(text):
             notebook = read_myst_markdown_notebook(text, path=path)
             try:
-                cache.match_cache_notebook(notebook)
+                current = cache.match_cache_notebook(notebook).data["inputs"] == _inputs(env, name)
             except KeyError:
+                current = False
+            if not current:
                 waiting[name] = notebook
 
     def run(name: str) -> Usage:
@@ -178,7 +189,7 @@ def _execute_chapters(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -
                     failures.append(f"{name}: {error}")
                     continue
                 print(f"executed {name:<28} {usage}", flush=True)
-                data = {"execution_seconds": usage.seconds}
+                data = {"execution_seconds": usage.seconds, "inputs": _inputs(env, name)}
                 bundle = CacheBundleIn(waiting[name], str(env.doc2path(name)), data=data)
                 cache.cache_notebook_bundle(bundle, check_validity=False, overwrite=True)
         finally:

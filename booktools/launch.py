@@ -149,16 +149,21 @@ def write_if_changed(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _package_files(project: Path) -> list[Path]:
-    """What the wheel is made from, relative to the project."""
-    inside = (path.relative_to(project) for path in (project / "iccl").rglob("*") if path.is_file())
-    kept = [f for f in inside if not any(p.startswith((".", "__pycache__")) for p in f.parts)]
-    return [Path("pyproject.toml"), Path("README.md"), Path("LICENSE"), *sorted(kept)]
+def package_files(project: Path) -> list[Path]:
+    """The files of the library and of the book that the wheel holds, relative to the project."""
+    found = [*(project / "iccl").rglob("*"), *(project / "chapters").rglob("*")]
+    return sorted(
+        file
+        for file in (path.relative_to(project) for path in found if path.is_file())
+        if file.suffix not in (".ipynb", ".bib")
+        and not any(part.startswith((".", "__pycache__")) for part in file.parts)
+    )
 
 
 def build_wheel(folder: Path, *, stamp: Path, project: Path = PROJECT) -> Path:
     """Leave the project's wheel alone in ``folder``. ``stamp`` remembers what it was made from."""
-    files = {file: (project / file).read_bytes() for file in _package_files(project)}
+    names = [*map(Path, ("pyproject.toml", "README.md", "LICENSE")), *package_files(project)]
+    files = {file: (project / file).read_bytes() for file in names}
     digest = hashlib.sha256()
     for file, content in files.items():
         digest.update(file.as_posix().encode() + hashlib.sha256(content).digest())

@@ -13,7 +13,11 @@ _SHOWING: set[str] = set()  # the label of the bar on screen, if there is one
 
 
 def derive_seed(seed: int, *names: object) -> int:
-    """A 32-bit seed for the random stream that `names` pick out of `seed`."""
+    """A 32-bit seed for the random stream that `names` pick out of `seed`.
+
+    Different names give independent streams, as in ``derive_seed(seed, "test", length)``. Names
+    are compared as text, so ``1`` and ``1.0`` differ.
+    """
     digest = hashlib.sha256("/".join(map(str, (seed, *names))).encode()).digest()
     return int.from_bytes(digest[:4], "little")
 

@@ -10,8 +10,8 @@ from scipy.stats import foldnorm
 import iccl
 from iccl import asymptotics
 from iccl.asymptotics import first_order_correction, leading_error, two_class_expansion
-from iccl.claims._shrinkage import slope_allowance
 from iccl.training.objective import eigenspaces
+from iccl_book.claims._shrinkage import slope_allowance
 
 COVARIANCE = torch.tensor([[2.0, 1.0, 0.0], [1.0, 2.0, 0.5], [0.0, 0.5, 1.0]]).double()
 

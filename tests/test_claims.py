@@ -12,8 +12,8 @@ from iccl import Estimate, GaussianMixtures
 from iccl.asymptotics import first_order_correction, two_class_expansion
 from iccl.claims import ledger
 from iccl.claims._ledger import result_of
-from iccl.claims._main_path import LENGTHS, next_term, root_law
-from iccl.claims._shrinkage import NEXT_TERM, NOT_DIAGONAL, trained_correction
+from iccl_book.claims._main_path import LENGTHS, next_term, root_law
+from iccl_book.claims._shrinkage import NEXT_TERM, NOT_DIAGONAL, trained_correction
 
 CHAPTERS = Path(__file__).parents[1] / "chapters"
 

@@ -43,8 +43,8 @@ def _code_cell(cell: NotebookNode, fold: str = "") -> NotebookNode:
         result = _folded(cell.source)
     else:
         result = _folded(f"# @title {fold or 'Supporting code'}\n{cell.source}")
-    if "raises-exception" in tags:
-        result.metadata.tags = ["raises-exception"]
+    if kept := sorted(tags & {"raises-exception", "experiment"}):
+        result.metadata.tags = kept
     return result
 
 

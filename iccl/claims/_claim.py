@@ -1,8 +1,8 @@
 """A claim, and the result of running it."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, ClassVar
 
 from iccl import _checks as check
 from iccl.claims import _display
@@ -41,6 +41,11 @@ class Claim:
         if self.stated == "qualified" and not self.caveat:
             raise ValueError(f"Claim {self.id!r} is qualified; name its range in caveat=.")
 
+    @property
+    def version(self) -> str:
+        """Names what the experiment depends on outside any module, so that a cache can tell."""
+        return ""
+
     def run(self, *, seed: int = 0) -> "Result":
         """Run the experiment."""
         seed = check.whole("seed", seed, 0)
@@ -49,7 +54,7 @@ class Claim:
             raise TypeError(
                 f"Claim {self.id!r} returned a {type(evidence).__name__}; return Evidence."
             )
-        return Result(self, seed, Evidence.from_json(evidence.to_json()))
+        return Result(self, seed, evidence.plain())
 
 
 def claim(id: str, **fields: str) -> Callable[[Experiment], Claim]:
@@ -64,6 +69,8 @@ class Result:
     claim: Claim
     seed: int
     evidence: Evidence
+    #: Shown with the verdict, and in place of the seed, if the results were a reader's own.
+    note: ClassVar[str] = ""
 
     @property
     def data(self) -> dict[str, Any]:
@@ -87,7 +94,7 @@ class Result:
         """The result as JSON values. ``measured`` and ``expected`` are keyed by comparison."""
         comparisons = self.evidence.comparisons
         return {
-            **{key: value for key, value in vars(self.claim).items() if key != "experiment"},
+            **{key.name: getattr(self.claim, key.name) for key in fields(Claim) if key.repr},
             "seed": self.seed,
             "measured": {one.name: one.measured for one in comparisons},
             "expected": {one.name: one.expected for one in comparisons},

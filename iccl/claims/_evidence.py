@@ -94,7 +94,7 @@ class Evidence:
     Attributes:
         comparisons: The checks that decide the verdict.
         controls: Near misses, such as a wrong exponent or a wrong model, put to the same check.
-        data: What a figure needs: numbers, text and estimates, in lists and in dictionaries with
+        data: The measurements: numbers, text and estimates, in lists and in dictionaries with
             text keys. Arrays and tensors become lists.
     """
 
@@ -116,6 +116,10 @@ class Evidence:
             return asdict(value) if isinstance(value, Comparison | Estimate) else value.tolist()
 
         return json.dumps(vars(self), default=plain)
+
+    def plain(self) -> "Evidence":
+        """A copy whose data are JSON values and estimates, as they are when read from a cache."""
+        return self.from_json(self.to_json())
 
     @classmethod
     def from_json(cls, text: str) -> "Evidence":

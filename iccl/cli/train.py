@@ -91,14 +91,15 @@ def run(options: argparse.Namespace) -> int:
         "dim": dim,
         "variances": tasks.covariance.diag().tolist(),
     }
-    report = {
+    stderr = trained.weight_stderr
+    report: dict[str, Any] = {
         "settings": settings,
         "status": trained.status,
         "warnings": [str(warning.message) for warning in caught],
         "steps": trained.steps,
         "step_size": trained.step_size,
         "weight": trained.weight.tolist(),
-        "weight_stderr": None if trained.minimiser is None else trained.weight_stderr.tolist(),
+        "weight_stderr": None if stderr is None else stderr.tolist(),
         "rate_measured": trained.rate_measured,
         "rate_predicted": trained.rate_predicted,
         "errors": _errors(trained.model, tasks, options.seed),

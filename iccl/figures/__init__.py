@@ -4,19 +4,26 @@ Draw on a :func:`panel`, then hand it to :func:`show`, or let :func:`slider` cal
 that draws it. The rest of ``iccl`` never imports this package.
 """
 
+from iccl._book import Aliases
 from iccl.figures import style
+from iccl.figures._data import limits, notice, points
 from iccl.figures.display import show, table
 from iccl.figures.sliders import Control, slider
 from iccl.figures.style import log_axes, measured, panel, theory
 
 __all__ = [
     "Control",
+    "limits",
     "log_axes",
     "measured",
+    "notice",
     "panel",
+    "points",
     "show",
     "slider",
     "style",
     "table",
     "theory",
 ]
+
+Aliases.install()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from iccl.figures import style
+from iccl.figures._data import notice
 from iccl.figures.style import Panel, panel
 from iccl.mixtures import Mixtures
 
@@ -22,6 +23,11 @@ def plane(title: str = "", **settings: Any) -> Panel:
     return panel(
         "first coordinate", "second coordinate", title=title, grid=False, **limits | settings
     )
+
+
+def not_a_plane(dim: int) -> Panel:
+    """What stands in for a picture of the plane when the data have another dimension."""
+    return notice(f"This is a picture of the plane, so it needs d = 2. These data have d = {dim}.")
 
 
 def bayes(means: Tensor, covariance: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 from iccl.evaluation import Estimate
 from iccl.figures import _raster
 from iccl.figures.comparison import plot_by_length
-from iccl.figures.convergence import run_path
+from iccl.figures.descent import run_path
 from iccl.figures.style import figure_of
 from iccl.training.run import Run
 

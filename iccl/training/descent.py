@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from iccl._runtime import progress
 
+__all__ = ["descend", "optimise"]
+
 Optimizer = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
 Scheduler = Callable[[torch.optim.Optimizer], torch.optim.lr_scheduler.LRScheduler]
 

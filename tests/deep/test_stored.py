@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import iccl
-from iccl.claims._deep import pooled, ratio
-from iccl.claims.three_layers_inside import fit_discriminant
 from iccl.deep import pretrained
 from iccl.sweeps import find, find_all, table
+from iccl_book.claims._deep import pooled, ratio
+from iccl_book.claims.three_layers_inside import fit_discriminant
 
 STORED = Path(iccl.__file__).parent / "stored"
 GRIDS = ["three-layers", "loosening"]

@@ -4,8 +4,8 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import NearestCentroid
 
 from iccl import InContextClassifier
-from iccl.claims import _episodes as real
-from iccl.claims._reuse import gains
+from iccl_book.claims import _episodes as real
+from iccl_book.claims._reuse import gains
 
 
 @pytest.mark.parametrize("name", real.SETS)

@@ -10,8 +10,9 @@ import torch
 from scipy import stats
 
 import iccl
-from iccl.figures import display, live
-from iccl.figures.live import _stills
+from iccl.figures import display
+from iccl_book import live
+from iccl_book.live import _stills
 
 pytestmark = pytest.mark.slow
 

@@ -1,0 +1,39 @@
+"""Log-log slopes against their predictions, with an allowance for the next term."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from iccl import Estimate
+from iccl.claims import Comparison, slope
+
+from .._chapter import needs
+
+BECAUSE_KAPPA = "the error's next term, of relative size κ/M, with κ measured at M = 25 and 100"
+
+
+def slope_allowance(x: Sequence[float], relative: Sequence[float]) -> float:
+    """The most that relative errors of these sizes can move a log-log slope."""
+    centred = np.log(x) - np.log(x).mean()
+    return float(np.abs(centred) @ np.abs(relative) / (centred @ centred))
+
+
+def next_term(at_25: Estimate, at_100: Estimate) -> float:
+    """|κ| in the error K(1 + κ/M)/√M, from its values at M = 25 and 100."""
+    u = 2 * at_100.mean / at_25.mean
+    return abs(100 * (1 - u) / (4 * u - 1))
+
+
+def root_law(name: str, errors: Mapping[int, Estimate]) -> Comparison:
+    """The slope from M = 1,600 on against −1/2, for independent errors by length."""
+    lengths = [M for M in errors if M >= 1600]
+    needs({25, 100} <= errors.keys() and len(lengths) > 1, "M = 25, 100 and two from 1,600 on")
+    kappa = next_term(errors[25], errors[100])
+    return Comparison(
+        name,
+        slope(lengths, [errors[M] for M in lengths]),
+        "=",
+        -0.5,
+        allowance=slope_allowance(lengths, [kappa / M for M in lengths]),
+        because=BECAUSE_KAPPA,
+    )

@@ -1,0 +1,135 @@
+"""Two figures that are computed in the reader's browser.
+
+Each is one ES module. Under a kernel anywidget loads it. In the built book the page mounts it
+directly, and the PDF gets a still that ``iccl`` computes.
+"""
+
+import html
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import anywidget
+import traitlets
+from matplotlib.axes import Axes
+
+from iccl.figures import _raster, display, style
+
+from . import _stills
+
+__all__ = ["playground", "step_size"]
+
+
+def _read(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class _Live:
+    """A live figure: its scripts in order, the state it opens in, and how to draw its still."""
+
+    scripts: tuple[str, ...]
+    opening: dict[str, Any]
+    still: Callable[[dict[str, Any]], list[Axes]]
+    alt: str
+    still_caption: str
+
+    @property
+    def module(self) -> str:
+        return "\n".join(map(_read, self.scripts))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "label": self.alt,
+            "opening": self.opening,
+            "classColours": list(style.CLASS_COLOURS),
+            "colours": {
+                "transformer": style.look("transformer").colour,
+                "lda": style.look("LDA given Λ").colour,
+            },
+        }
+
+    def markup(self) -> str:
+        """HTML that needs nothing else: the module, given a stand-in for anywidget's model."""
+        return (
+            f'<style>{_read("live.css")}</style><div data-live="{self.scripts[-1]}">'
+            f"<noscript>This figure needs JavaScript. {html.escape(self.alt)}</noscript></div>"
+            f'<script type="module">{self.module}\n'
+            f"const el = document.querySelector('[data-live=\"{self.scripts[-1]}\"]');\n"
+            'el.removeAttribute("data-live");\n'
+            f"render({{ el, model: new Map([['settings', {json.dumps(self.settings)}]]) }});"
+            "</script>"
+        )
+
+    def show(self) -> anywidget.AnyWidget | None:
+        if display.is_static():
+            panels = self.still(self.opening)
+            still = _raster.still([display.draw_checked(style.figure_of(axes)) for axes in panels])
+            display.publish(self.markup(), still, alt=self.alt, note=self.still_caption)
+            return None
+
+        class LiveFigure(anywidget.AnyWidget):
+            _esm = self.module
+            _css = _read("live.css")
+            settings = traitlets.Dict(self.settings).tag(sync=True)
+
+        return LiveFigure()
+
+
+_PLAYGROUND = _Live(
+    scripts=("mixtures.js", "controls.js", "plane.js", "playground.js"),
+    opening={
+        "classes": 3,
+        "trainingLength": 500,
+        "testLength": 500,
+        "spreads": [1.25, 0.6],  # Λ's standard deviations, along axes turned by `tilt` radians
+        "tilt": 0.5,
+        "norm": 1.9,  # the means' Λ⁻¹-weighted norm; once whitened, the first is at angle `phase`
+        "phase": 1.25,
+        "seed": 1,  # of the test prompt; the training sample has seed 0
+        "prompts": 1500,
+        "steps": 2000,
+    },
+    still=_stills.playground,
+    alt="A trained one-layer transformer and LDA classify the plane from the same prompt of "
+    "Gaussian examples. While the class means have equal norms, both draw nearly the Bayes "
+    "rule’s boundaries. Otherwise only LDA does.",
+    still_caption="A trained layer and LDA read the same prompt. Their boundaries (solid) lie "
+    "near the Bayes rule’s (dashed). On the site you can move the means and train the layer.",
+)
+
+_STEP_SIZE = _Live(
+    scripts=("mixtures.js", "controls.js", "step_size.js"),
+    opening={
+        "variance": 5,
+        "multiple": 2**3,  # the step size, in units of 1/ℓ
+        "trainingLength": 100,
+        "prompts": 1000,
+        "steps": 240,
+    },
+    still=_stills.step_size,
+    alt="Gradient descent crosses the contours of the loss to its minimiser. On a log scale, its "
+    "distance to the minimiser falls along a line with the slope that the Hessian predicts, "
+    "unless the step is too long.",
+    still_caption="Descent on one sample’s loss, for two classes. The distance to the minimiser "
+    "falls at the rate that the Hessian predicts (dashed). On the site you can change the step.",
+)
+
+
+def playground() -> anywidget.AnyWidget | None:
+    """Train one layer of linear attention in the page, and compare it with LDA on your own task.
+
+    Call it as the last line of a cell. It returns a widget, or writes the built book's figure.
+    """
+    return _PLAYGROUND.show()
+
+
+def step_size() -> anywidget.AnyWidget | None:
+    """Gradient descent on the two-class loss, as the step size and the conditioning change.
+
+    Call it as the last line of a cell. It returns a widget, or writes the built book's figure.
+    """
+    return _STEP_SIZE.show()

@@ -1,0 +1,1 @@
+"""How each chapter draws its results. Nothing here samples or trains."""
