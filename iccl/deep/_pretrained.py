@@ -3,6 +3,7 @@
 from typing import cast
 
 from iccl.deep.transformers import Encoder
+from iccl.results.reading import find
 
 
 def pretrained(
@@ -26,8 +27,6 @@ def pretrained(
         classes: 2, 3, 5 or 8.
         prompt_length: The training length N: 10, 25, 50 or 100.
     """
-    from iccl.sweeps import find
-
     if not isinstance(tasks, str):
         raise TypeError(f"tasks={tasks!r} is not a name; pass one such as 'UnequalNorms'.")
     settings = {"tasks.classes": classes, "train.prompt_length": prompt_length}

@@ -5,7 +5,6 @@ query: the response in a regression, and the log-odds in a classification.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,9 +17,7 @@ from iccl.deep.transformers import Encoder
 from iccl.mixtures import normal
 from iccl.predictors import placement
 from iccl.tasks import GaussianMixtures
-
-if TYPE_CHECKING:
-    from iccl.sweeps import Outcome, Training
+from iccl.training.recipe import Outcome, Training
 
 __all__ = ["Problems", "classification", "pretrain", "regression", "respond", "ridge"]
 
@@ -78,13 +75,11 @@ def respond(model: Encoder, problems: Problems) -> Tensor:
     return logits[..., 1] - logits[..., 0]
 
 
-def pretrain(*, share: float, seed: int, train: "Training", device: str = "cpu") -> "Outcome":
+def pretrain(*, share: float, seed: int, train: Training, device: str = "cpu") -> Outcome:
     """A sweep's cell: train an encoder on batches in which `share` of the prompts are regressions.
 
     A regression costs half its squared error, and a classification its cross-entropy.
     """
-    from iccl.sweeps import Outcome
-
     model = Encoder(dim=DIM + 1, classes=2, seed=seed).to(device)
     regressions = round(check.number("share", share, 0, 1) * train.prompts)
     length = check.whole("prompt_length", train.prompt_length)

@@ -8,7 +8,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,12 @@ from iccl import _checks as check
 from iccl._runtime import derive_seed
 from iccl.batches import draw
 from iccl.evaluation import Estimate, compare
+from iccl.results.store import Result
+from iccl.results.values import digest, plain
 from iccl.storage import library_versions, load, save
-from iccl.sweeps._experiment import Outcome, Training
 from iccl.sweeps._imports import importing_from
 from iccl.sweeps._parts import Part, without_defaults
-from iccl.sweeps._values import digest, plain
+from iccl.training.recipe import Outcome, Training
 from iccl.training.train import train
 
 
@@ -83,17 +84,6 @@ class Job:
     device: str
     record: dict[str, Any] | None = None
     checkpoint: bytes | None = None
-
-
-@dataclass(frozen=True)
-class Result:
-    """A worker's answer. Files travel as bytes, so workers need not share the sweep's disk."""
-
-    id: str
-    record: dict[str, Any] = field(default_factory=dict)
-    checkpoint: bytes | None = None
-    failure: str | None = None
-    trace: str = ""
 
 
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads share the global generators

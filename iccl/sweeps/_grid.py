@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from iccl import _checks as check
+from iccl.results.values import check_keys
 from iccl.sweeps._cell import Cell, Trial
-from iccl.sweeps._experiment import Training
 from iccl.sweeps._imports import label, target_of
 from iccl.sweeps._parts import Catalogue, Part, checked_options
-from iccl.sweeps._values import check_keys
+from iccl.training.recipe import Training
 
 FORMAT = 1
 MOST_CELLS = 100_000

@@ -15,7 +15,7 @@ from types import CodeType
 from typing import Any
 
 import iccl
-from iccl.sweeps._values import digest, remedy
+from iccl.results.values import digest, remedy
 
 Target = str | Callable[..., Any]  # a name, or an object that has none, as in a notebook
 

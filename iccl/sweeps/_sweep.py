@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from iccl import _checks as check
 from iccl._runtime import progress
+from iccl.results.reading import table_of, varying, write_csv
+from iccl.results.store import Damaged, Record, Result, Store, is_current
+from iccl.results.values import remedy
 from iccl.sweeps import _grid, _workers
-from iccl.sweeps._cell import Job, Result
+from iccl.sweeps._cell import Job
 from iccl.sweeps._imports import search_path
-from iccl.sweeps._results import table_of, varying, write_csv
-from iccl.sweeps._store import Damaged, Record, Store, is_current
-from iccl.sweeps._values import remedy
 
 if TYPE_CHECKING:
     from pandas import DataFrame

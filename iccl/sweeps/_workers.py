@@ -10,7 +10,8 @@ from typing import Any
 
 import psutil
 
-from iccl.sweeps._cell import Job, Result, run
+from iccl.results.store import Result
+from iccl.sweeps._cell import Job, run
 
 CRASHED = "The worker process died, perhaps for lack of memory; try fewer workers or prompts."
 

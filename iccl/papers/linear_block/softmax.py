@@ -1,6 +1,6 @@
 """A small softmax transformer for regression, with or without its MLPs, and its stored runs."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,9 +12,7 @@ from iccl.deep.block import SoftmaxBlock
 from iccl.deep.transformers import seeded
 from iccl.papers.linear_block.risks import sampled_risk
 from iccl.papers.linear_block.tasks import check_prompt, running_example
-
-if TYPE_CHECKING:
-    from iccl.sweeps import Outcome, Training
+from iccl.training.recipe import Outcome, Training
 
 
 class SoftmaxRegressor(nn.Module):
@@ -68,10 +66,8 @@ class SoftmaxRegressor(nn.Module):
         return dict(self._options)
 
 
-def cell(*, strength: float, mlp: bool, train: "Training", seed: int, device: str) -> "Outcome":
+def cell(*, strength: float, mlp: bool, train: Training, seed: int, device: str) -> Outcome:
     """One cell of a sweep: train on fresh prompts of the running example, and report the risk."""
-    from iccl.sweeps import Outcome
-
     tasks, M = running_example(strength), check.whole("prompt_length", train.prompt_length)
     model = SoftmaxRegressor(dim=tasks.dim, mlp=mlp, seed=seed).to(device)
 

@@ -4,14 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from iccl._runtime import write_atomically
+from iccl.results.values import canonical
 from iccl.storage import describe
-from iccl.sweeps._cell import Result
-from iccl.sweeps._values import canonical
 
 FORMAT = 1
 BOOK = Path(__file__).parent.parent / "stored"
@@ -22,6 +21,17 @@ _CELL_FILE = re.compile(r"([0-9a-f]{16})\.(json|safetensors|failed\.txt)")
 
 class Damaged(ValueError):
     """A stored file is truncated or altered. Running its cell again mends it."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """A worker's answer. Files travel as bytes, so workers need not share the sweep's disk."""
+
+    id: str
+    record: dict[str, Any] = field(default_factory=dict)
+    checkpoint: bytes | None = None
+    failure: str | None = None
+    trace: str = ""
 
 
 def _read(path: Path, kind: str) -> Record:

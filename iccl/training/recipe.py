@@ -1,4 +1,4 @@
-"""What a cell function is given and what it returns."""
+"""What a sweep's cell function is given and what it returns."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence

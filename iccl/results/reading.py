@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from iccl._runtime import write_atomically
+from iccl.results.store import BOOK, Damaged, Record, Store, is_current
+from iccl.results.values import canonical, plain, remedy
 from iccl.storage import load
-from iccl.sweeps._store import BOOK, Damaged, Record, Store, is_current
-from iccl.sweeps._values import canonical, plain, remedy
 
 if TYPE_CHECKING:
     from pandas import DataFrame
