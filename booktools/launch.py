@@ -88,13 +88,14 @@ def wheel_name() -> str:
 def setup_cell(*, pinned: bool = False) -> str:
     """Source of a notebook's first cell, which installs our wheel if the package is missing.
 
-    With ``pinned``, any other version of the package than today's counts as missing.
+    An earlier version than today's counts as missing, and with ``pinned`` so does a later one.
     """
     repository = Repository.from_environment()
     values = {
         "WHEEL": wheel_name(),
         "ADDRESS": repository.raw_url(f"wheels/{wheel_name()}") if repository else "",
-        "VERSION": _version() if pinned else "",
+        "VERSION": _version(),
+        "PINNED": str(pinned),
     }
     source = (PROJECT / "booktools/notebooks/setup_cell.txt").read_text(encoding="utf-8")
     return re.sub(r"<([A-Z]+)>", lambda match: values[match[1]], source).strip()

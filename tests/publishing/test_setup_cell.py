@@ -72,11 +72,12 @@ def test_a_file_that_hides_the_package_is_named(new_reader, wheel):
 
 
 @pytest.mark.slow
-def test_only_a_pinned_cell_replaces_another_version(new_reader, wheel):
+@pytest.mark.parametrize(("planted", "unpinned"), [("0.1.0", iccl.__version__), ("10.0", "10.0")])
+def test_only_a_pinned_cell_replaces_a_later_version(new_reader, wheel, planted, unpinned):
     reader = new_reader()
-    plant(reader, "iccl", "0.0.1", '__version__ = "0.0.1"\nGaussianMixtures = None')
+    plant(reader, "iccl", planted, f'__version__ = "{planted}"\nGaussianMixtures = None')
     shutil.copy(wheel, reader.home)
-    for pinned, version in [(False, "0.0.1"), (True, iccl.__version__)]:
+    for pinned, version in [(False, unpinned), (True, iccl.__version__)]:
         reader.run("-c", setup_cell(pinned=pinned))
         assert f'__version__ = "{version}"' in Path(reader.imported_from()).read_text()
 
