@@ -9,6 +9,7 @@ parts:
       - file: chapters/convergence
       - file: chapters/many-classes
       - file: chapters/lda
+      - file: chapters/one-screen
   - caption: "Optional: the fine print"
     numbered: 1
     chapters:

@@ -7,6 +7,8 @@ from IPython.display import display
 from iccl.claims import _display, check, ledger
 from iccl.figures.display import table
 
+__all__ = ["cards", "tally"]
+
 VERDICTS = ("holds", "qualified", "fails")
 
 

@@ -20,12 +20,17 @@ MODULES = [
     "iccl.deep.mixed",
     "iccl.figures",
     "iccl.figures.comparison",
-    "iccl.figures.live",
+    "iccl.figures.descent",
     "iccl.papers.linear_block",
     "iccl.papers.ridge_heads",
     "iccl.papers.softmax_phases",
     "iccl.repair",
     "iccl.sweeps",
+    "iccl.training.descent",
+    # Aliases for modules that are now the book's.
+    "iccl.figures.ledger",
+    "iccl.figures.live",
+    *(f"iccl.figures.{path.stem}" for path in sorted(ROOT.glob("chapters/released/[!_]*.py"))),
 ]
 
 
@@ -44,9 +49,10 @@ def arguments(thing):
 
 
 def surface():
-    for module in map(importlib.import_module, MODULES):
+    for path in MODULES:
+        module = importlib.import_module(path)
         for name in sorted(module.__all__):
-            yield f"{module.__name__}.{name}{arguments(getattr(module, name))}"
+            yield f"{path}.{name}{arguments(getattr(module, name))}"
     (commands,) = (a for a in parser()._actions if isinstance(a, argparse._SubParsersAction))
     for name, command in commands.choices.items():
         flags = [flag for action in command._actions for flag in action.option_strings]

@@ -52,8 +52,8 @@ def text(result: Judged) -> str:
     expected = result.as_stated or result.note
     surprise = "" if expected else f", BUT THE BOOK STATES {result.claim.stated}"
     lines = [f"{result.claim.id} ({_source(result)}): {_verdict(result)}{surprise}"]
-    words = f"{_statement(result)} {result.note}"
-    lines += textwrap.wrap(words, 96, initial_indent="  ", subsequent_indent="  ")
+    for words in (_statement(result), result.note):
+        lines += textwrap.wrap(words, 96, initial_indent="  ", subsequent_indent="  ")
     lines += ["    {}: {} {} (tolerance {}), {}".format(*row) for row in _rows(result)]
     return "\n".join(lines)
 

@@ -2,18 +2,20 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from iccl.evaluation import Estimate
 from iccl.figures.style import INK, Panel, measured, panel
+
+if TYPE_CHECKING:  # drawing needs no torch
+    from iccl.evaluation import Estimate
 
 
 def points(
-    axes: Axes, x: ArrayLike, estimates: Iterable[Estimate], times: ArrayLike = 1, **options: Any
+    axes: Axes, x: ArrayLike, estimates: Iterable["Estimate"], times: ArrayLike = 1, **options: Any
 ) -> None:
     """Draw `estimates`, multiplied by `times`, with their error bars, as :func:`measured` does."""
     mean, stderr = np.array([(one.mean, one.stderr) for one in estimates]).T
@@ -21,7 +23,7 @@ def points(
 
 
 def _numbers(value: Any) -> Iterator[float]:
-    if isinstance(value, Estimate):
+    if hasattr(value, "stderr"):
         yield from (value.mean + bars * value.stderr for bars in (-2, 0, 2))
     elif hasattr(value, "tolist"):
         yield from _numbers(value.tolist())

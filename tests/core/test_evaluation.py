@@ -70,3 +70,24 @@ def test_progress_shows_only_in_a_terminal_and_can_be_turned_off(
     for _ in progress(range(4), "Working"):
         time.sleep(0.4)
     assert ("Working" in screen.getvalue()) == shown
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda a, b: a + b,
+        lambda a, b: a - b,
+        lambda a, b: a * b,
+        lambda a, b: a / b,
+        lambda a, b: 1 - 2 * a + 3 / b,
+        lambda a, b: -a / -4 + np.float64(2) * b,
+        lambda a, b: sum([a, b]) / 2,
+    ],
+)
+def test_arithmetic_on_estimates_matches_resampling(formula):
+    a, b = iccl.Estimate(2, 0.01), iccl.Estimate(-5, 0.04)
+    rng = np.random.default_rng(0)
+    drawn = formula(*(rng.normal(one.mean, one.stderr, 100_000) for one in (a, b)))
+    found = formula(a, b)
+    assert found.mean == pytest.approx(formula(a.mean, b.mean))
+    assert found.stderr == pytest.approx(drawn.std(), rel=0.02)

@@ -15,7 +15,19 @@ from bs4 import BeautifulSoup
 from matplotlib.figure import Figure
 from PIL import Image
 
-from iccl.figures import Control, display, log_axes, measured, panel, show, slider, sliders, style
+from iccl.figures import (
+    Control,
+    display,
+    limits,
+    log_axes,
+    measured,
+    notice,
+    panel,
+    show,
+    slider,
+    sliders,
+    style,
+)
 from iccl.figures import table as show_table
 
 ALT = "A straight line that rises from left to right."
@@ -198,3 +210,21 @@ def test_under_a_kernel_the_widget_draws_on_demand(shown, monkeypatch):
 def test_a_bad_slider_is_refused(shown, attempt, message):
     with pytest.raises((ValueError, TypeError), match=message):
         attempt()
+
+
+def test_limits_hold_nested_values_and_error_bars():
+    bar = SimpleNamespace(mean=10, stderr=1)
+    assert limits({"a": [bar]}, np.array([[2, np.nan]]), np.inf, margin=0.1) == pytest.approx(
+        (1, 13)
+    )
+    assert limits([0, -1, 10, 1000], log=True, margin=0.5) == pytest.approx((1, 1e4))
+    low, high = limits(0)
+    assert low < 0 < high
+    with pytest.raises(ValueError, match="finite and positive"):
+        limits([0], log=True)
+
+
+def test_a_notice_passes_the_builds_checks_of_legibility(shown):
+    panel = notice("This is a picture of the plane, so it needs d = 2. These data have d = 20.")
+    show(panel, alt=ALT)
+    assert len(shown) == 1 and "d = 20" in " ".join(panel.texts[0].get_text().split())

@@ -63,9 +63,10 @@ def project_copy():
     """Copies what pip needs to build the package."""
 
     def copy(target):
-        shutil.copytree(
-            ROOT / "iccl", target / "iccl", ignore=shutil.ignore_patterns("__pycache__")
-        )
+        for name in ("iccl", "chapters"):
+            shutil.copytree(
+                ROOT / name, target / name, ignore=shutil.ignore_patterns("__pycache__")
+            )
         for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
             shutil.copy(ROOT / name, target)
         return target

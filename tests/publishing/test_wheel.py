@@ -16,9 +16,11 @@ from booktools.launch import build_wheel
 def test_the_wheel_holds_every_file_of_the_package_and_no_tooling(wheel):
     names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     files = {
-        path.relative_to(ROOT).as_posix()
-        for path in (ROOT / "iccl").rglob("*")
-        if path.is_file() and "__pycache__" not in path.parts and not path.name.startswith(".")
+        f"{package}/{name.as_posix()}"
+        for package, folder in {"iccl": ROOT / "iccl", "iccl_book": ROOT / "chapters"}.items()
+        for name in (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+        if not any(part.startswith((".", "__pycache__")) for part in name.parts)
+        and name.suffix not in (".bib", ".ipynb")
     }
     assert names == files
 
@@ -38,6 +40,10 @@ def test_the_wheel_is_rebuilt_only_when_the_package_changes(tmp_path, project_co
     (project / "iccl/__pycache__").mkdir()
     (project / "iccl/__pycache__/cli.pyc").write_text("")
     assert build().read_bytes() == b"a rebuild would overwrite this"
+
+    page = project / "chapters/convergence.md"
+    page.write_bytes(page.read_bytes().replace(b"prompts=8000", b"prompts=9000"))
+    assert b"prompts=9000" in zipfile.ZipFile(build()).read("iccl_book/convergence.md")
 
     module = project / "iccl/__init__.py"
     module.write_text(module.read_text().replace('__version__ = "', '__version__ = "9'))
@@ -74,3 +80,12 @@ def test_the_command_works_outside_the_checkout(origin, new_reader, wheel, proje
     assert [len(row) for row in report["weight"]] == [2, 2]
     assert 0 < report["rate_predicted"] < 1
     assert 1 - report["rate_measured"] == pytest.approx(1 - report["rate_predicted"], rel=0.01)
+
+    assert (
+        "binary-rate (this book): holds"
+        in reader.run("claims", "binary-rate", program="iccl").stdout
+    )
+    page = reader.packages / "iccl_book/convergence.md"
+    page.write_bytes(page.read_bytes().replace(b"prompts=8000,", b"prompts=8000, steps=10,"))
+    broken = reader.run("claims", "binary-rate", program="iccl", check=False)
+    assert broken.returncode == 1 and "binary-rate (this book): fails" in broken.stdout

@@ -29,6 +29,7 @@ def chapter(code, text=""):
 def book(tmp_path):
     for name in ("booktools", "iccl/figures"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "iccl/_book.py", tmp_path / "iccl")
     config = yaml.safe_load((ROOT / "_config.yml").read_text(encoding="utf-8"))
     extensions = config["sphinx"]["local_extensions"]
     config["sphinx"]["local_extensions"] = {
@@ -43,7 +44,8 @@ def book(tmp_path):
         "chapters/index.md": "# The book\n\n## Who it is for\n\nSee {doc}`one`.\n",
         "chapters/claims.md": chapter(CACHE + "print((cache / 'word').read_text().upper())"),
         "chapters/one.md": chapter(
-            CACHE + "import iccl\ntime.sleep(1)\n(cache / 'word').write_text(iccl.WORD)"
+            f":tags: [experiment]\n{CACHE}import iccl\ntime.sleep(1)\n"
+            "(cache / 'word').write_text(iccl.WORD)"
         ),
     }
     for name, text in files.items():
@@ -65,14 +67,23 @@ def edit(path, old, new):
     path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
 
 
-def test_the_hash_sees_stored_results_but_not_bytecode(tmp_path):
-    (tmp_path / "iccl" / "__pycache__").mkdir(parents=True)
-    hashes = [package_hash(tmp_path)]
-    for name in ("__pycache__/a.pyc", "model.safetensors", "model.safetensors"):
-        (tmp_path / "iccl" / name).write_text(str(len(hashes)))
-        hashes.append(package_hash(tmp_path))
-    assert hashes[0] == hashes[1]
-    assert len(set(hashes)) == 3
+@pytest.mark.parametrize(
+    ("name", "seen"),
+    [
+        ("iccl/model.safetensors", True),
+        ("chapters/claims/lda.py", True),
+        ("iccl/__pycache__/a.pyc", False),
+        ("chapters/lda.md", False),  # a page's own cells are the cache's key
+        ("chapters/lda.ipynb", False),
+    ],
+)
+def test_the_hash_sees_modules_and_stored_results_alone(tmp_path, name, seen):
+    (tmp_path / name).parent.mkdir(parents=True)
+    hashes = {package_hash(tmp_path)}
+    for text in ("one", "two"):
+        (tmp_path / name).write_text(text)
+        hashes.add(package_hash(tmp_path))
+    assert len(hashes) == (3 if seen else 1)
 
 
 def test_the_log_of_tex_is_read_for_what_a_reader_would_miss():
@@ -105,6 +116,12 @@ def test_only_what_changed_is_executed_and_the_claims_come_last(book):
     status, log = build(book, "-W")
     assert (status, log.count("executed ")) == (0, 1), log
     assert "QUINCE" in claims.read_text(encoding="utf-8")
+
+    # The Claims page follows a chapter's experiments.
+    edit(book / "chapters/one.md", "(iccl.WORD)", "(iccl.WORD + 's')")
+    status, log = build(book, "-W")
+    assert (status, log.count("executed ")) == (0, 2), log
+    assert "QUINCES" in claims.read_text(encoding="utf-8")
 
     # A chapter that the built book does not know yet goes into a preview.
     (book / "chapters/new.md").write_text("# New")

@@ -22,7 +22,7 @@ def settle(page):
 @pytest.fixture
 def lab_url(tmp_path):
     """A JupyterLab on loopback, and the address of a notebook in it that holds both figures."""
-    cells = [f"from iccl.figures.live import {name}\n{name}()" for name in FIGURES]
+    cells = [f"from iccl_book.live import {name}\n{name}()" for name in FIGURES]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
     nbformat.write(notebook, tmp_path / "live.ipynb")
