@@ -58,9 +58,9 @@ def choice(name: str, value: Any, options: Sequence[str]) -> str:
 
 
 def device(value: str | torch.device) -> torch.device:
-    """A torch device that this machine has."""
+    """A torch device that this machine has, with the float64 in which prompts are drawn."""
     try:
-        return torch.empty(0, device=value).device
+        return torch.empty(0, device=value, dtype=torch.float64).device
     except (AssertionError, RuntimeError, ImportError, TypeError) as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"device={value!r} cannot be used ({reason}); pass 'cpu'.") from None
@@ -144,15 +144,19 @@ def covariance(value: ArrayLike | None, dim: int | None = None) -> Tensor:
         fits(f"dim={dim}", 3 * dim * dim, "use fewer dimensions")
         return torch.eye(dim, dtype=torch.float64)
     given = array("covariance", value).detach().cpu()
-    shown = f"covariance={reprlib.repr(given.tolist())}"
+    shown = f"covariance={reprlib.repr(given[(slice(7),) * given.ndim].tolist())}"
     size = dim or (len(given) if given.ndim else 0)
     if size == 0 or given.shape not in ((size,), (size, size)):
         d = dim or "d"
         raise ValueError(
             f"{shown} has shape {tuple(given.shape)}; pass {d} variances or a {d}×{d} matrix."
         )
+    fits(f"A covariance with dim={size}", 4 * size * size, "use fewer dimensions")
     matrix = given.double().diag() if given.ndim == 1 else given.double()
-    if (matrix - matrix.T).abs().max() > 1e-6 * matrix.abs().max():
+    scale = matrix.diagonal().abs().sqrt()
+    if (
+        (matrix - matrix.T).abs() > 1e-6 * torch.maximum(scale[:, None] * scale, matrix.abs())
+    ).any():
         raise ValueError(f"{shown} is not symmetric; pass (A + A.T) / 2 if that is what you mean.")
     matrix = (matrix + matrix.T) / 2
     if torch.linalg.cholesky_ex(matrix).info:
@@ -166,13 +170,15 @@ def covariance(value: ArrayLike | None, dim: int | None = None) -> Tensor:
 
 @cache
 def memory_limit() -> int:
-    """Bytes of memory: the machine's, or its container's where that is less, as on Binder."""
+    """Bytes of memory: the machine's, or less under a container, as on Binder, or `ulimit`."""
     limit = psutil.virtual_memory().total
     for file in ("memory.max", "memory/memory.limit_in_bytes"):
         try:
             limit = min(limit, int(Path("/sys/fs/cgroup", file).read_text()))
         except (OSError, ValueError):
             continue
+    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limit = min(limit, cap)
     return limit
 
 

@@ -14,9 +14,10 @@ from torch import Tensor
 from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl._runtime import derive_seed, progress
+from iccl._shortcuts import unchanged
 from iccl.batches import CHUNK
 from iccl.evaluation import Estimate
-from iccl.tasks import FixedTask, GaussianMixtures
+from iccl.tasks import FixedTask, GaussianMixtures, is_the_papers
 from iccl.training.objective import eigenspaces
 
 __all__ = ["Correction", "first_order_correction", "leading_error", "two_class_expansion"]
@@ -73,7 +74,7 @@ def first_order_correction(
         draws: How many tasks, each with one query, to average over.
         seed: Fixes them.
     """
-    if not isinstance(tasks, GaussianMixtures):
+    if not is_the_papers(tasks):
         raise TypeError(
             f"tasks={tasks!r} is not the law that the formula is for; "
             "pass iccl.GaussianMixtures(dim, classes, covariance)."
@@ -177,7 +178,7 @@ def leading_error(
         draws: How many tasks, each with one query, to average over.
         seed: Fixes them.
     """
-    if not isinstance(tasks, GaussianMixtures | FixedTask):
+    if not (is_the_papers(tasks) or unchanged(tasks, FixedTask)):
         raise TypeError(
             f"tasks={tasks!r} is not a law that the formula is for; "
             "pass iccl.GaussianMixtures or iccl.FixedTask."

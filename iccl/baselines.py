@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from iccl import _checks as check
-from iccl._checks import ArrayLike
+from iccl._pooled import PooledRule, least_solution
 from iccl._runtime import derive_seed, progress
 from iccl.attention import OneLayerTransformer
 from iccl.batches import Prompts, Summary, TaskLaw, chunks, draw
-from iccl.predictors import Predictor, SummaryPredictor
+from iccl.predictors import Predictor
 
 __all__ = [
     "LeastSquares",
@@ -33,7 +33,7 @@ def nearest_probabilities(scores: Tensor) -> Tensor:
     return (scores - level).clamp(min=0)
 
 
-class LeastSquares(SummaryPredictor):
+class LeastSquares(PooledRule):
     r"""Linear regression of the one-hot labels on the examples, with an intercept.
 
     With :math:`f_k = n_k / M`, class k scores
@@ -43,54 +43,24 @@ class LeastSquares(SummaryPredictor):
 
     A class that is absent from the prompt gets probability 0, so a prompt of one example gives its
     class probability 1. Where Σ is singular, as with fewer examples than dimensions, the fit is the
-    one with the least slope, as in scikit-learn's ``LinearRegression``.
+    one with the least slope, as in scikit-learn's ``LinearRegression``. Only then do the columns'
+    units matter, and the origin never does.
 
     Args:
         classes: The number of classes c.
         covariance: Λ, as variances or a matrix, to stand in for the spread within classes.
     """
 
-    covariance: Tensor | None
-
-    def __init__(self, *, classes: int, covariance: ArrayLike | None = None) -> None:
-        matrix = None if covariance is None else check.covariance(covariance)
-        super().__init__(classes=classes, dim=None if matrix is None else len(matrix))
-        self.register_buffer("covariance", matrix)
-        self.needs = ("squares",) if matrix is None else ()
-
-    def summary_logits(
-        self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
+    def _centred_logits(
+        self, counts: Tensor, means: Tensor, queries: Tensor, scatter: Tensor | None
     ) -> Tensor:
-        """The logarithms of the projected scores."""
-        length = counts.sum(-1)[:, None, None]
-        shares = counts[..., None] / length
-        centre = sums.sum(1, keepdim=True) / length
-        cross = sums / length - shares * centre  # each label's covariance with x
-        if self.covariance is None:
-            moment = extras["squares"].sum(1) / length
-            slopes = _least_solution(moment - centre.mT @ centre, cross.mT, moment, length - 1)
-        else:
-            between = cross.mT @ (cross / torch.where(shares > 0, shares, 1))
-            slopes = torch.linalg.solve(self.covariance + between, cross.mT)
-        scores = shares.mT + (queries - centre) @ slopes
-        return nearest_probabilities(torch.where(shares.mT > 0, scores, -1)).log()
-
-
-def _least_solution(spread: Tensor, right: Tensor, moment: Tensor, rank: Tensor) -> Tensor:
-    """Solve spread · B = right with the least B. Rounding is on the scale of `moment`."""
-    d, eps = spread.shape[-1], torch.finfo(spread.dtype).eps
-    size = moment.diagonal(0, 1, 2)
-    factor, failed = torch.linalg.cholesky_ex(spread)
-    small = (factor.diagonal(0, 1, 2) ** 2 <= eps**0.5 * size).any(-1)
-    hard = (failed > 0) | small | (rank[:, 0, 0] < d)
-    factor[hard] = torch.eye(d).to(factor)
-    found = torch.cholesky_solve(right, factor)
-    if hard.any():  # the eigenvectors cost several times as much, so only these prompts get them
-        values, axes = torch.linalg.eigh(spread[hard])
-        seen = values > 8 * eps * size[hard].sum(-1, keepdim=True)
-        seen &= torch.arange(d, device=seen.device) >= d - rank[hard, 0]
-        found[hard] = (axes * torch.where(seen, 1 / values, 0)[:, None]) @ (axes.mT @ right[hard])
-    return found
+        length = counts.sum(-1)
+        shares = counts[:, None] / length[:, None, None]
+        cross = means.mT * shares  # each label's covariance with x
+        within: Any = self.covariance if scatter is None else scatter / length[:, None, None]
+        most = torch.full_like(length, means.shape[-1]) if scatter is None else length - 1
+        slopes, _, _ = least_solution(within + cross @ means, cross, most)
+        return nearest_probabilities(torch.where(shares > 0, shares + queries @ slopes, -1)).log()
 
 
 class SquaredLossAttention(OneLayerTransformer):
@@ -123,8 +93,9 @@ def _training_sample(
             same = derive_seed(seed, start)
             batch = draw(tasks, prompts=len(batch), seed=same, needs=extras, **options)
         start += len(batch)
-        summary = batch.summarise(extras=extras) if isinstance(batch, Prompts) else batch
-        yield summary.to(dtype=torch.float64)
+        if isinstance(batch, Prompts):
+            batch = batch.to(dtype=torch.float64).summarise(extras=extras)
+        yield batch if extras else batch.to(dtype=torch.float64)  # squares keep their precision
 
 
 def learn_covariance(
@@ -135,18 +106,15 @@ def learn_covariance(
     It is their within-class scatter, pooled over prompts and classes, over its degrees of freedom.
     Pass it as the ``covariance`` of :class:`iccl.LDA` or :class:`LeastSquares`.
     """
-    scatters, freedom = [], 0.0
-    for batch in _training_sample(tasks, prompts, prompt_length, seed, ("squares",)):
-        means = batch.sums / batch.counts.clamp(min=1)[..., None]
-        between = batch.sums.flatten(0, 1).T @ means.flatten(0, 1)
-        scatters.append(batch.extras["squares"].sum((0, 1)) - between)
+    scatter, freedom = torch.zeros(()), 0.0
+    for batch in _training_sample(tasks, prompts, prompt_length, seed, ("scatter",)):
+        scatter = scatter + batch.extra("scatter").double().sum(0)
         freedom += float((batch.counts - 1).clamp(min=0).sum())
     if freedom < batch.dim:
         raise ValueError(
             f"prompts={prompts} with prompt_length={prompt_length} repeat a class {freedom:.0f} "
             f"times, too few to fix a covariance in {batch.dim} dimensions; raise either."
         )
-    scatter = torch.stack(scatters).sum(0)
     return (scatter + scatter.T) / (2 * freedom)
 
 

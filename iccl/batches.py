@@ -2,9 +2,9 @@
 
 import copy
 import inspect
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, Protocol, Self
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from iccl import _checks as check
 from iccl._runtime import derive_seed, progress
+from iccl._shortcuts import stands_for
 
 CHUNK = 2**21  # numbers in one chunk of a large sample: 16 MB
 
@@ -83,7 +84,9 @@ class Summary(Batch):
         counts: Examples in each class, (prompts, classes).
         sums: The sum of each class's examples, (prompts, classes, dim).
         extras: Further statistics by name. ``"squares"`` is each class's sum of
-            :math:`x x^\\top`, (prompts, classes, dim, dim).
+            :math:`x x^\\top`, (prompts, classes, dim, dim). ``"scatter"`` is the sum of
+            :math:`r r^\\top` over the residuals from the class averages, (prompts, dim, dim),
+            which keeps its digits far from the origin.
 
     ``queries``, ``query_labels``, ``posterior`` and ``means`` are as in :class:`Prompts`.
     """
@@ -97,6 +100,14 @@ class Summary(Batch):
         axes = {"prompts": len(self), "classes": self.classes}
         sums = check.array("sums", self.sums, **axes, dim=self.dim).to(self.queries.dtype)
         self._set(sums=sums, counts=check.array("counts", self.counts, **axes).to(sums.dtype))
+
+    def extra(self, name: str) -> Tensor:
+        """One of the ``extras``. A scatter that was not drawn is worked out from the squares."""
+        if name in self.extras:
+            return self.extras[name]
+        if name == "scatter" and "squares" in self.extras:
+            return scatter_from_squares(self.counts, self.sums, self.extras["squares"])
+        raise ValueError(f"batch has extras={tuple(self.extras)}; draw it with extras={(name,)}.")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -132,13 +143,39 @@ def class_statistics(
     examples: Tensor, labels: Tensor, classes: int, extras: Sequence[str] = ()
 ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
     """Each class's count, sum and named `extras`."""
+    (P, N, d), more = examples.shape, {}
+    matrices = sum(classes if name == "squares" else 1 for name in extras)
+    check.fits(
+        f"A summary of {P:,} prompts with dim={d} and classes={classes}",
+        P * (classes * N + (6 + 2 * matrices) * d * d * bool(extras)),
+        "pass fewer prompts or columns, or use iccl.InContextClassifier, which suits wide data",
+    )
     member = (labels[:, None] == torch.arange(classes, device=labels.device)[:, None]).to(examples)
-    more = {}
+    counts, sums = member.sum(-1), member @ examples
     for name in extras:
-        check.choice("extras", name, ["squares"])
-        squares = [(member[:, k, :, None] * examples).mT @ examples for k in range(classes)]
-        more[name] = torch.stack(squares, 1)
-    return member.sum(-1), member @ examples, more
+        if check.choice("extras", name, ["squares", "scatter"]) == "squares":
+            squares = [(member[:, k, :, None] * examples).mT @ examples for k in range(classes)]
+            more[name] = torch.stack(squares, 1)
+        else:
+            residuals = examples - member.mT @ (sums / counts.clamp(min=1)[..., None])
+            more[name] = residuals.mT @ residuals
+    return counts, sums, more
+
+
+def scatter_from_squares(counts: Tensor, sums: Tensor, squares: Tensor) -> Tensor:
+    """The scatter within classes as a difference, with a warning if rounding has taken it."""
+    total, sums = squares.double().sum(1), sums.double()
+    scatter = total - sums.mT @ (sums / counts.clamp(min=1)[..., None])
+    rounding = 8 * torch.finfo(squares.dtype).eps * total.diagonal(0, 1, 2)
+    spread, repeats = scatter.diagonal(0, 1, 2), counts.amax(-1) > 1
+    if (spread[repeats].sum(0) < 100 * rounding[repeats].sum(0)).any():
+        warnings.warn(
+            "A column's mean is so large beside its spread that the squares have lost the spread; "
+            "centre the data, or use whole prompts or extras=('scatter',).",
+            stacklevel=2,
+        )
+    kept = spread > rounding
+    return scatter * (kept[:, None] & kept[..., None])
 
 
 class TaskLaw(Protocol):
@@ -147,7 +184,8 @@ class TaskLaw(Protocol):
     It returns :class:`Prompts`, or any object with the same attributes.
     It may also offer ``sample_summary``, with the same arguments, as a fast path that returns a
     :class:`Summary`, and list in ``extras`` the further statistics that this method draws when
-    it is passed ``extras=(...)``. ``queries`` is passed only when it is not 1.
+    it is passed ``extras=(...)``. ``queries`` is passed only when it is not 1. A subclass that
+    replaces ``sample`` alone is sampled by that method, and not by the summaries that it inherits.
     """
 
     def sample(self, *, prompts: int, prompt_length: int, seed: int, queries: int = 1) -> Prompts:
@@ -175,10 +213,14 @@ def draw(
         options["queries"] = queries
     kind: type[Prompts] | type[Summary] = Prompts
     method = tasks.sample
-    fast = getattr(tasks, "sample_summary", None) if _summary_is_current(type(tasks)) else None
-    if fast and needs is not None and set(needs) <= set(getattr(tasks, "extras", ())):
-        method, kind = fast, Summary
-        options |= {"extras": tuple(needs)} if needs else {}
+    fast = getattr(tasks, "sample_summary", None)
+    if fast and needs is not None and stands_for(tasks, "sample_summary", "sample"):
+        offered = set(getattr(tasks, "extras", ()))
+        if "scatter" not in offered or not stands_for(tasks, "extras", "sample_summary"):
+            needs = sorted({"squares" if name == "scatter" else name for name in needs})
+        if set(needs) <= offered:
+            method, kind = fast, Summary
+            options |= {"extras": tuple(needs)} if needs else {}
     try:
         return as_batch(method(**options), kind)
     except TypeError as error:
@@ -190,17 +232,6 @@ def draw(
                 f"give that method the parameters {', '.join(options)}."
             ) from None
         raise
-
-
-@cache
-def _summary_is_current(law: type) -> bool:
-    """False for a subclass that changes `sample` and so inherits the summaries of another law."""
-    changed = False
-    for cls in law.__mro__:
-        if "sample_summary" in vars(cls):
-            return not changed
-        changed = changed or "sample" in vars(cls)
-    return True
 
 
 def as_batch(batch: Any, kind: type[Prompts] | type[Summary] = Prompts) -> Prompts | Summary:

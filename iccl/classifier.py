@@ -1,22 +1,30 @@
 """The in-context rules as a scikit-learn classifier, whose training set is the prompt."""
 
-from collections.abc import Callable
+import copy
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse, special
+import torch
+from scipy import sparse, special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
+from iccl._precision import RowMap, given_solver, nearly_constant, shrunk_solver, unless_overflowed
+from iccl._shortcuts import unchanged
 from iccl.attention import LinearAttention, OneLayerTransformer
+from iccl.repair import LiteralOneLayerRepair, LiteralTwoStepRepair, OneLayerRepair, TwoStepRepair
 from iccl.repair._weights import OneLayer, Repair
 
 RULES = ("two-step", "one-layer", "paper")
-RowMap = Callable[[np.ndarray], np.ndarray]  # multiplies rows by a d×d matrix, formed or not
+#: The models whose answers `fit` has in closed form.
+_LINEAR = (
+    *(OneLayerTransformer, OneLayerRepair, TwoStepRepair),
+    *(LinearAttention, LiteralOneLayerRepair, LiteralTwoStepRepair),
+)
 
 
 class InContextClassifier(ClassifierMixin, BaseEstimator):
@@ -25,9 +33,10 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
     The weights come from a trained `model`, or are the limit weights of a `covariance`. **With
     neither, nothing was pre-trained:** the classifier centres on the prompt and uses its shrunk
     pooled covariance, so the default rule is then shrinkage LDA. The shrinkage is the oracle
-    approximating one (OAS), on columns scaled to unit variance, so units do not matter. Constant
-    columns are ignored. If no class shows any scatter, as with one example a class, each column's
-    variance over the whole prompt stands in for it.
+    approximating one (OAS), on columns scaled by their deviation within classes, so units do not
+    matter. A column is ignored if it is constant but for three entries or fewer, at most a tenth of
+    any class, since those say nothing of its scale. If no class shows any scatter, as with one
+    example a class, each column's variance over the whole prompt stands in for it.
 
     Time and memory are linear in the number of rows.
 
@@ -37,7 +46,8 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
             model's own rule, or else ``"two-step"``.
         model: A trained :class:`OneLayerTransformer`, one of :mod:`iccl.repair`, or a literal form
             of these. If it divides by the prompt's length and the prompt has another number of
-            classes than it was trained for, its weights are scaled in proportion.
+            classes than it was trained for, its weights are scaled in proportion. A subclass that
+            computes something else gives its own probabilities, and leaves no ``coef_``.
         covariance: Λ, as variances or a matrix, in the order of the columns.
         priors: ``"counts"`` to estimate them from the prompt, or ``"equal"``. The default is the
             model's own, ``"equal"`` for the paper's rule, or else ``"counts"``.
@@ -67,6 +77,7 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Store the summary of a prompt: rows `X`, with labels `y` of any one type."""
         rule, priors, by_length = self._options()
+        y = _on_the_cpu(y)
         held = np.asarray(y, dtype=object if isinstance(y, list) else None)  # keeps NaN from "nan"
         if y is not None and (missing := np.flatnonzero(pd.isna(held))).size:
             raise ValueError(f"y holds NaN or None in row {missing[0]}; drop the unlabelled rows.")
@@ -74,6 +85,10 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
         X, y = validate_data(self, _numeric(X), y, dtype=np.float64, ensure_all_finite=False)
         self._check_finite(X)
         classes, labels, counts = _encode(y)
+        if self.model is not None and self.model.dim != X.shape[1]:
+            raise ValueError(
+                f"X has {X.shape[1]} columns and the model dim={self.model.dim}; make them agree."
+            )
 
         # Measured from one of the rows, a constant column is exactly 0 and an offset costs nothing.
         residuals = X - X[0]
@@ -81,6 +96,13 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
         offsets = member @ residuals / counts[:, None]
         residuals -= offsets[labels]
         means, middle = X[0] + offsets, counts @ offsets / len(X)
+        for name in ("coef_", "intercept_", "_own"):  # of an earlier fit
+            self.__dict__.pop(name, None)
+        self.classes_, self.counts_, self.means_, self.shrinkage_ = classes, counts, means, None
+        if self.model is not None and not any(unchanged(self.model, kind) for kind in _LINEAR):
+            model = _adapted(self.model, len(classes), priors, by_length)
+            self._own = model, X[None].copy(), labels[None]
+            return self
 
         # At the limit weights the repairs ignore the origin, so centring only saves them digits.
         if self.model is not None or (rule == "paper" and self.covariance is not None):
@@ -88,7 +110,12 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
         else:
             centre, centred = X[0] + middle, offsets - middle
         with np.errstate(over="ignore", invalid="ignore"):
-            times_W, times_A, shrinkage = self._weights(residuals, centred, counts)
+            if self.model is None and self.covariance is None:
+                ignored = nearly_constant(X, labels, counts)
+                times_W, self.shrinkage_ = shrunk_solver(residuals, centred, counts, ignored)
+                times_A = _halved(times_W)
+            else:
+                times_W, times_A = self._weights()
             coef = times_W(centred)
             intercept = -coef @ centre
             if rule != "paper":
@@ -100,9 +127,7 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
             coef, intercept = share[:, None] * coef, share * intercept
         if priors == "counts":
             intercept += np.log(counts / len(X))
-        self.coef_, self.intercept_ = _unless_overflowed(coef), _unless_overflowed(intercept)
-        self.classes_, self.counts_, self.means_ = classes, counts, means
-        self.shrinkage_ = shrinkage
+        self.coef_, self.intercept_ = unless_overflowed(coef), unless_overflowed(intercept)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -120,8 +145,15 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
 
     def _logits(self, X: ArrayLike) -> np.ndarray:
         """(classes, rows): with the classes first, a softmax is vectorised over the rows."""
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, ["coef_", "_own"], all_or_any=any)
         X = validate_data(self, _numeric(X), reset=False, dtype=np.float64, ensure_all_finite=False)
+        if hasattr(self, "_own"):
+            self._check_finite(X)
+            model, examples, labels = self._own
+            with torch.no_grad():
+                return (
+                    model(*map(torch.tensor, (examples, labels, X[None])))[0].log().T.cpu().numpy()
+                )
         # Against the first class, two classes need only one product with X.
         coef, logits = self.coef_[1:] - self.coef_[0], np.zeros((len(self.coef_), len(X)))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -130,7 +162,7 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
         # A NaN reaches the logits through any column that has weight, which saves a pass over X.
         if not (coef.any(0).all() and np.isfinite(logits).all()):
             self._check_finite(X)
-            _unless_overflowed(logits)
+            unless_overflowed(logits)
         return logits
 
     def _options(self) -> tuple[str, str, bool]:
@@ -163,28 +195,19 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
             )
         return rule or "two-step", priors or ("equal" if by_length else usual), by_length
 
-    def _weights(
-        self, residuals: np.ndarray, centred: np.ndarray, counts: np.ndarray
-    ) -> tuple[RowMap, RowMap, float | None]:
-        """W and A as they act on class averages, and the shrinkage if Λ was estimated."""
-        d, model = residuals.shape[1], self.model
-        if model is not None:
-            if model.dim != d:
-                raise ValueError(
-                    f"X has {d} columns and the model dim={model.dim}; make them agree."
-                )
-            scale = 1 if getattr(model, "normalise", "length") == "counts" else model.classes
-            held = {
-                name: check.array(f"model.{name}", p).detach().cpu().double().numpy() / scale
-                for name, p in model.named_parameters()
-            }
-            return lambda rows: rows @ held["weight"], lambda rows: rows @ held["quadratic"], None
-        shrinkage = None
-        if self.covariance is None:
-            solve, shrinkage = _shrunk_solver(residuals, centred, counts)
-        else:
-            solve = _solver(check.covariance(self._in_column_order(self.covariance), d).numpy())
-        return solve, lambda rows: solve(rows) / -2, shrinkage
+    def _weights(self) -> tuple[RowMap, RowMap]:
+        """W and A as they act on class averages, from the model or the covariance."""
+        model = self.model
+        if model is None:
+            solve = given_solver(self._in_column_order(self.covariance), self.n_features_in_)
+            return solve, _halved(solve)
+        scale = 1 if getattr(model, "normalise", "length") == "counts" else model.classes
+        held = {
+            name: check.array(f"model.{name}", p).detach().cpu().double().numpy() / scale
+            for name in ("weight", "quadratic")
+            if (p := getattr(model, name, None)) is not None
+        }
+        return lambda rows: rows @ held["weight"], lambda rows: rows @ held["quadratic"]
 
     def _in_column_order(self, covariance: ArrayLike) -> ArrayLike:
         """Line up a covariance that names its features with columns that have names."""
@@ -208,6 +231,29 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
             )
 
 
+def _halved(solve: RowMap) -> RowMap:
+    """The limit weight A = −Λ⁻¹/2."""
+    return lambda rows: solve(rows) / -2
+
+
+def _adapted(model: Any, classes: int, priors: str, by_length: bool) -> Any:
+    """A copy of a model, for a prompt with this many classes and these priors."""
+    model = copy.deepcopy(model).eval().requires_grad_(False)
+    if classes != model.classes:
+        for weight in model.parameters(recurse=False) if by_length else ():
+            weight *= classes / model.classes
+        if isinstance(model, LinearAttention):
+            model.embedding = "one-hot"
+        model.classes = classes
+    if isinstance(model, Repair):
+        model.priors = priors
+    return model
+
+
+def _on_the_cpu(values: ArrayLike) -> ArrayLike:
+    return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
+
+
 def _numeric(X: ArrayLike) -> ArrayLike:
     """Name a DataFrame's column of text or dates, which scikit-learn's own error does not."""
     if isinstance(X, pd.DataFrame):
@@ -222,7 +268,7 @@ def _numeric(X: ArrayLike) -> ArrayLike:
                     f"X's column {name!r} does not hold numbers; drop it, or encode it, "
                     "for example with pandas.get_dummies."
                 )
-    return X
+    return _on_the_cpu(X)
 
 
 def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -237,51 +283,3 @@ def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if y.dtype == object and not isinstance(classes[0], str):
         return np.array(classes.tolist()), labels, np.bincount(labels)
     return classes.astype(y.dtype), labels, np.bincount(labels)
-
-
-def _unless_overflowed(values: np.ndarray) -> np.ndarray:
-    if not np.isfinite(values).all():
-        raise ValueError("X holds numbers so large that their products overflow; rescale it.")
-    return values
-
-
-def _solver(matrix: np.ndarray) -> RowMap:
-    factor = linalg.cho_factor(matrix)
-    return lambda rows: linalg.cho_solve(factor, rows.T, check_finite=False).T
-
-
-def _shrunk_solver(
-    residuals: np.ndarray, centred: np.ndarray, counts: np.ndarray
-) -> tuple[RowMap, float]:
-    """Multiplication by the inverse of the shrunk pooled covariance, and the shrinkage.
-
-    With more columns than rows it works in the span of the rows, and forms no d×d matrix.
-    """
-    N, d = residuals.shape
-    within = np.einsum("ij,ij->j", residuals, residuals)
-    variances = _unless_overflowed(within + counts @ centred**2) / N
-    varies = variances > 0
-    unit = varies / np.sqrt(np.where(varies, variances, 1))  # 0 for a constant column
-    freedom, p = N - len(counts), int(varies.sum())
-    trace = within @ unit**2 / max(freedom, 1)
-    if trace <= 1e-24 * p:  # no scatter but rounding error
-        return lambda rows: rows * unit**2, 1.0
-
-    if d > N:
-        R = residuals * unit / np.sqrt(freedom)
-        gram = R @ R.T
-    else:
-        gram = unit[:, None] * (residuals.T @ residuals) * unit / freedom
-    squares = (gram**2).sum()
-    spread = (freedom + 1) * (squares - trace**2 / p)
-    shrinkage = float((squares + trace**2) / max(spread, squares + trace**2))
-    ridge = shrinkage * trace / p
-    solve = _solver((1 - shrinkage) * gram + ridge * np.eye(len(gram)))
-
-    def times_inverse(rows: np.ndarray) -> np.ndarray:
-        z = rows * unit
-        if d > N:  # Woodbury's identity
-            return (z - (1 - shrinkage) * solve(z @ R.T) @ R) / ridge * unit
-        return solve(z) * unit
-
-    return times_inverse, shrinkage

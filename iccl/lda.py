@@ -5,10 +5,10 @@ from torch import Tensor
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
-from iccl.predictors import SummaryPredictor
+from iccl._pooled import PooledRule, least_solution
 
 
-class LDA(SummaryPredictor):
+class LDA(PooledRule):
     r"""The Bayes rule with each class mean replaced by its average in the prompt.
 
     The logits are :math:`\hat\mu_k^\top \Lambda^{-1} (q - \hat\mu_k / 2)`. A class that is absent
@@ -17,6 +17,7 @@ class LDA(SummaryPredictor):
     Where Λ is estimated, it is the within-class scatter over the number of examples less the
     number of classes present. Directions in which a prompt shows no scatter, as with fewer
     examples than dimensions, get the mean variance of the other directions, or 1 if there are none.
+    That mean depends on the columns' units. Otherwise neither units nor the origin matter.
 
     Args:
         classes: The number of classes c.
@@ -24,44 +25,29 @@ class LDA(SummaryPredictor):
         priors: ``"equal"``, or ``"counts"`` to estimate them from the prompt.
     """
 
-    covariance: Tensor | None
-
     def __init__(
         self, *, classes: int, covariance: ArrayLike | None = None, priors: str = "equal"
     ) -> None:
-        matrix = None if covariance is None else check.covariance(covariance)
-        super().__init__(classes=classes, dim=None if matrix is None else len(matrix))
-        self.register_buffer("covariance", matrix)
+        super().__init__(classes=classes, covariance=covariance)
         self.priors = check.choice("priors", priors, ["equal", "counts"])
-        self.needs = ("squares",) if matrix is None else ()
 
-    def logits(self, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        """The discriminants about the prompt's mean, since far from it they drown in rounding."""
-        centre = examples.mean(1, keepdim=True)
-        return super().logits(examples - centre, labels, queries - centre)
-
-    def summary_logits(
-        self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
+    def _centred_logits(
+        self, counts: Tensor, means: Tensor, queries: Tensor, scatter: Tensor | None
     ) -> Tensor:
-        """The discriminant of every class at every query."""
-        means = sums / counts.clamp(min=1)[..., None]
-        if self.covariance is None:
-            directions = _solve_pooled(counts, sums, means, extras["squares"].sum(1))
+        if scatter is not None:
+            directions = _solve_pooled(scatter, (counts - 1).clamp(min=0).sum(-1), means)
         else:
-            directions = torch.linalg.solve(self.covariance, means.flatten(0, 1).T).T.view_as(means)
+            assert self.covariance is not None
+            factor = torch.linalg.cholesky(self.covariance.to(means))
+            directions = torch.cholesky_solve(means.flatten(0, 1).T, factor).T.reshape(means.shape)
         weights = counts if self.priors == "counts" else counts.clamp(max=1)
         offsets = weights.log() - (directions * means).sum(-1) / 2
         return queries @ directions.mT + offsets[:, None]
 
 
-def _solve_pooled(counts: Tensor, sums: Tensor, means: Tensor, squares: Tensor) -> Tensor:
+def _solve_pooled(scatter: Tensor, freedom: Tensor, means: Tensor) -> Tensor:
     """Λ̂⁻¹ μ̂_k for each prompt's pooled covariance Λ̂."""
-    freedom = (counts - 1).clamp(min=0).sum(-1, keepdim=True)
-    scatter, axes = torch.linalg.eigh(squares - sums.mT @ means)
-    d = scatter.shape[-1]
-    rounding = 8 * torch.finfo(scatter.dtype).eps * squares.diagonal(0, 1, 2).sum(-1, keepdim=True)
-    seen = (scatter > rounding) & (torch.arange(d, device=counts.device) >= d - freedom)
-    variances = scatter * seen / freedom.clamp(min=1)
-    rank = seen.sum(-1, keepdim=True)
-    typical = torch.where(rank > 0, variances.sum(-1, keepdim=True) / rank.clamp(min=1), 1)
-    return (means @ axes / torch.where(seen, variances, typical)[:, None]) @ axes.mT
+    pooled = scatter / freedom.clamp(min=1)[:, None, None]
+    seen, unseen, rank = least_solution(pooled, means.mT, freedom)
+    typical = torch.where(rank > 0, pooled.diagonal(0, 1, 2).sum(-1) / rank.clamp(min=1), 1)
+    return (seen + unseen / typical[:, None, None]).mT

@@ -14,7 +14,9 @@ from numpy.random import Generator
 from torch import Tensor
 
 from iccl import _checks as check
-from iccl.batches import Prompts, Summary
+from iccl._runtime import derive_seed
+from iccl._shortcuts import stands_for
+from iccl.batches import CHUNK, Prompts, Summary
 
 
 def normal(rng: Generator, *shape: int) -> Tensor:
@@ -79,7 +81,7 @@ class Mixtures:
         counts = torch.from_numpy(rng.multinomial(length, priors, size=P).astype(float))
         n = counts[..., None]
         sums = noise.mul_(n.sqrt()).addcmul_(n, self.means)
-        if "squares" not in extras:
+        if not extras:
             return counts, sums, {}
         # The scatter about a class's mean is independent of that mean, and Wishart with
         # n_k − 1 degrees of freedom. Bartlett's triangle has no rows past that number.
@@ -87,8 +89,18 @@ class Mixtures:
         chi = torch.from_numpy(rng.chisquare(freedom.clamp(min=1).numpy())).sqrt()
         T = (normal(rng, P, c, d, d).triu_(1) + chi.diag_embed()) * (freedom > 0)[..., None]
         T = T if L is None else T @ L.mT
-        squares = T.mT @ T + sums[..., None] * (sums / n.clamp(min=1))[..., None, :]
-        return counts, sums, {"squares": squares}
+        scatters, more = T.mT @ T, {}
+        if "scatter" in extras:
+            more["scatter"] = scatters.sum(1)
+        if "squares" in extras:
+            more["squares"] = scatters + sums[..., None] * (sums / n.clamp(min=1))[..., None, :]
+        return counts, sums, more
+
+
+def _joined(parts: list[Any]) -> Any:
+    if isinstance(parts[0], dict):
+        return {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    return None if parts[0] is None else torch.cat(parts)
 
 
 class MixtureLaw(ABC):
@@ -99,7 +111,7 @@ class MixtureLaw(ABC):
 
     dim: int
     classes: int
-    extras: tuple[str, ...] = ("squares",)
+    extras: tuple[str, ...] = ("squares", "scatter")
 
     @abstractmethod
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
@@ -127,16 +139,30 @@ class MixtureLaw(ABC):
         queries: int = 1,
         extras: Sequence[str] = (),
     ) -> Summary:
-        """Draw class counts and sums with the law of `sample`'s, at a cost free of the length."""
+        """Draw class counts and sums with the law of `sample`'s, at a cost free of the length.
+
+        If a subclass has changed how examples are drawn, this summarises its whole prompts.
+        """
         length = check.whole("prompt_length", prompt_length)
         if length > 2**53:
             raise ValueError(f"prompt_length={length} cannot be counted; pass 2**53 or less.")
         for name in extras:
             check.choice("extras", name, self.extras)
-        floats = self.classes * self.dim * (1 + 4 * self.dim * len(extras))
+        floats = self.classes * self.dim * (1 + 5 * self.dim * bool(extras))
         rng, tasks, truth = self._begin(prompts, length, seed, queries, floats)
-        counts, sums, more = tasks.statistics(rng, length, extras)
-        return Summary._unchecked(counts=counts, sums=sums, extras=more, **truth)
+        if stands_for(self, "sample_summary", "sample") and stands_for(
+            tasks, "statistics", "points"
+        ):
+            counts, sums, more = tasks.statistics(rng, length, extras)
+            return Summary._unchecked(counts=counts, sums=sums, extras=more, **truth)
+        size, parts = max(1, CHUNK // (length * (self.classes + self.dim))), []
+        for start in range(0, prompts, size):
+            own = derive_seed(seed, start) if start else seed
+            options = {"queries": queries} if queries != 1 else {}
+            count = min(size, prompts - start)
+            whole = self.sample(prompts=count, prompt_length=length, seed=own, **options)
+            parts.append(vars(whole.summarise(extras=extras)))
+        return Summary(**_joined(parts))
 
     def _begin(
         self, prompts: int, length: int, seed: int, queries: int, floats: int

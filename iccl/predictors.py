@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from itertools import chain
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor, nn
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
+from iccl._shortcuts import stands_for, unchanged
 from iccl.batches import Batch, Prompts, Summary, as_batch, class_statistics
 
 AnyPredictor = Callable[[Tensor, Tensor, Tensor], ArrayLike]
@@ -55,9 +56,14 @@ class SummaryPredictor(Predictor):
     """A predictor that sees a prompt only through its summary, and so takes the fast path.
 
     Define :meth:`summary_logits`, and name in ``needs`` the extras of :class:`Summary` it takes.
+    One that replaces ``logits`` or ``forward``, or has a forward hook, is given whole prompts.
     """
 
     needs: tuple[str, ...] = ()
+
+    def _extras(self) -> tuple[str, ...]:
+        """The extras with which :meth:`summary_logits` agrees with this class's :meth:`logits`."""
+        return self.needs
 
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
@@ -93,33 +99,46 @@ def placement(predictor: object) -> dict[str, Any]:
     return {}
 
 
+def _is_oracle(predictor: object) -> bool:
+    return unchanged(predictor, TruePosterior)
+
+
+def _has_logits(predictor: object) -> TypeGuard[Predictor]:
+    """Whether its answer is the softmax of its `logits`."""
+    return unchanged(predictor, Predictor, "forward")
+
+
+def _reads_summaries(predictor: object) -> TypeGuard[SummaryPredictor]:
+    return _has_logits(predictor) and stands_for(predictor, "_extras", "logits")
+
+
 def needs_of(*predictors: object) -> tuple[str, ...] | None:
     """The extras with which a summary serves all the predictors; None if one needs examples."""
-    readers = [one for one in predictors if not isinstance(one, TruePosterior)]
-    summarising = [one for one in readers if isinstance(one, SummaryPredictor)]
+    readers = [one for one in predictors if not _is_oracle(one)]
+    summarising = [one for one in readers if _reads_summaries(one)]
     if len(summarising) < len(readers):
         return None
-    return tuple(sorted({name for one in summarising for name in one.needs}))
+    return tuple(sorted({name for one in summarising for name in one._extras()}))
+
+
+def _check_agreement(predictor: object, batch: Batch) -> None:
+    if isinstance(predictor, Predictor) and (
+        predictor.classes != batch.classes or predictor.dim not in (None, batch.dim)
+    ):
+        raise ValueError(
+            f"The predictor has classes={predictor.classes}, dim={predictor.dim} and the tasks "
+            f"have classes={batch.classes}, dim={batch.dim}; make them agree."
+        )
 
 
 def batch_logits(predictor: AnyPredictor, batch: Batch) -> Tensor:
     """A predictor's logits on a batch that already has its placement."""
-    if isinstance(predictor, Predictor):
-        if predictor.classes != batch.classes or predictor.dim not in (None, batch.dim):
-            raise ValueError(
-                f"The predictor has classes={predictor.classes}, dim={predictor.dim} and the tasks "
-                f"have classes={batch.classes}, dim={batch.dim}; make them agree."
-            )
-        if isinstance(batch, Prompts):
-            return predictor.logits(batch.examples, batch.labels, batch.queries)
-        if isinstance(predictor, SummaryPredictor) and isinstance(batch, Summary):
-            if not set(predictor.needs) <= set(batch.extras):
-                raise ValueError(
-                    f"batch has extras={tuple(batch.extras)}; "
-                    f"draw it with extras={predictor.needs}."
-                )
-            extras = {name: batch.extras[name] for name in predictor.needs}
-            return predictor.summary_logits(batch.counts, batch.sums, batch.queries, **extras)
+    _check_agreement(predictor, batch)
+    if isinstance(batch, Summary) and _reads_summaries(predictor):
+        extras = {name: batch.extra(name) for name in predictor._extras()}
+        return predictor.summary_logits(batch.counts, batch.sums, batch.queries, **extras)
+    if isinstance(batch, Prompts) and _has_logits(predictor):
+        return predictor.logits(batch.examples, batch.labels, batch.queries)
     found = _probabilities(predictor, batch)
     return found.clamp(min=torch.finfo(found.dtype).tiny).log()
 
@@ -132,6 +151,7 @@ def _probabilities(predictor: AnyPredictor, batch: Batch) -> Tensor:
         )
     if not isinstance(batch, Prompts):
         raise TypeError("batch is a summary and this predictor reads examples; call tasks.sample.")
+    _check_agreement(predictor, batch)
     P, Q, c = batch.posterior.shape
     # Copies, since a function that centres its examples in place would spoil them for the next.
     output = predictor(batch.examples.clone(), batch.labels.clone(), batch.queries.clone())
@@ -147,7 +167,7 @@ def predict(predictor: AnyPredictor, batch: Batch) -> Tensor:
     batch's device and type.
     """
     batch = as_batch(batch)
-    if isinstance(predictor, TruePosterior):
+    if _is_oracle(predictor):
         return batch.posterior.clone()
     parts = predictor.modules() if isinstance(predictor, nn.Module) else ()
     training = [part for part in parts if part.training]
@@ -156,7 +176,7 @@ def predict(predictor: AnyPredictor, batch: Batch) -> Tensor:
             part.training = False
         with torch.no_grad():
             placed = batch.to(**placement(predictor))
-            if isinstance(predictor, Predictor):
+            if _has_logits(predictor):
                 logits = batch_logits(predictor, placed).to(batch.posterior.device)
                 return logits.to(batch.posterior).softmax(-1)
             return _probabilities(predictor, placed).to(batch.posterior)

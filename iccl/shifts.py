@@ -140,7 +140,14 @@ class _Mislabelled(Mixtures):
         for means in self.means.split(-(-P // c)):  # so that memory grows as c, not c²
             pairs = Mixtures(means.repeat(1, c, 1), self.factor, priors)
             counts, sums, more = pairs.statistics(rng, length, extras)
-            pieces.append([t.unflatten(1, (c, c)).sum(2) for t in (counts, sums, *more.values())])
+            n, total = counts.unflatten(1, (c, c))[..., None], sums.unflatten(1, (c, c))
+            if "squares" in more:
+                more["squares"] = more["squares"].unflatten(1, (c, c)).sum(2)
+            if "scatter" in more:  # a label's pairs also scatter about its own average
+                average = total.sum(2, keepdim=True) / n.sum(2, keepdim=True).clamp(min=1)
+                gaps = (n.sqrt() * (total / n.clamp(min=1) - average)).flatten(1, 2)
+                more["scatter"] = more["scatter"] + gaps.mT @ gaps
+            pieces.append([n.sum((2, 3)), total.sum(2), *more.values()])
         counts, sums, *rest = map(torch.cat, zip(*pieces, strict=True))
         return counts, sums, dict(zip(more, rest, strict=True))
 

@@ -1,5 +1,7 @@
 """The paper's task law, and a single task to test on."""
 
+from typing import TypeGuard
+
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -7,6 +9,7 @@ from torch import Tensor
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
+from iccl._shortcuts import unchanged
 from iccl.mixtures import MixtureLaw, Mixtures, normal
 
 
@@ -48,6 +51,11 @@ class GaussianMixtures(SharedCovariance):
         norms = torch.linalg.vector_norm(z, dim=-1, keepdim=True)
         z *= norms[:, :1] / norms
         return Mixtures(z if L is None else z @ L.T, L)
+
+
+def is_the_papers(tasks: object) -> TypeGuard[GaussianMixtures]:
+    """Whether `tasks` is the paper's law itself, and so has its symmetry and its equal norms."""
+    return unchanged(tasks, GaussianMixtures)
 
 
 class FixedTask(SharedCovariance):

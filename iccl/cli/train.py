@@ -99,7 +99,7 @@ def run(options: argparse.Namespace) -> int:
         "steps": trained.steps,
         "step_size": trained.step_size,
         "weight": trained.weight.tolist(),
-        "weight_stderr": None if stderr is None else stderr.tolist(),
+        "weight_stderr": None if stderr is None or stderr.isinf().any() else stderr.tolist(),
         "rate_measured": trained.rate_measured,
         "rate_predicted": trained.rate_predicted,
         "errors": _errors(trained.model, tasks, options.seed),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +17,22 @@ Optimizer = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
 Scheduler = Callable[[torch.optim.Optimizer], torch.optim.lr_scheduler.LRScheduler]
 
 
+class Later(partial):
+    """A value of a :class:`Patient` that is dear, and so is computed only if it is read."""
+
+
+class Patient:
+    """A record whose attributes may be given as :class:`Later`."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = object.__getattribute__(self, name)
+        if isinstance(value, Later):
+            object.__setattr__(self, name, value := value())
+        return value
+
+
 @dataclass(frozen=True, eq=False)
-class History:
+class History(Patient):
     """A run's path. Entry t belongs to the weights after t steps.
 
     Attributes:
@@ -38,9 +53,11 @@ def descend(
     step_size: float | Callable[[int], float],
     steps: int,
     done: Callable[[Tensor], bool] = lambda _: False,
+    clip: float | None = None,
 ) -> tuple[History, bool]:
     """Gradient descent, where `evaluate(t, W)` gives the loss and its gradient.
 
+    It stops early at a W that is `done`, and `clip` bounds the gradient's norm.
     Returns the path, and whether it was cut short before an iterate that overflows.
     """
     losses: list[float] = []
@@ -56,11 +73,49 @@ def descend(
             break
         losses.append(loss)
         path[t] = W
-        if done(W):
+        if done(W) or t == steps:
             break
+        if clip is not None and (norm := float(gradient.norm())) > clip:
+            gradient = gradient * (clip / norm)
         W = W - (step_size(t) if callable(step_size) else step_size) * gradient
     taken = path[: len(losses)].clone()
     return History(torch.tensor(losses, dtype=torch.float64), taken), overflowed
+
+
+@dataclass(frozen=True)
+class Steps:
+    """How a caller of `train` wants to step. None leaves a choice to the method."""
+
+    count: int | None
+    size: float | None
+    scheduler: Scheduler | None
+    clip: float | None
+
+    @property
+    def given(self) -> list[str]:
+        """The names that `train` has for the choices that were made."""
+        names = ("steps", "step_size", "scheduler", "clip")
+        return [
+            name for name, one in zip(names, vars(self).values(), strict=True) if one is not None
+        ]
+
+
+class Schedule:
+    """The steps that a torch scheduler makes of `step_size`, read in turn, for :func:`descend`."""
+
+    def __init__(self, scheduler: Scheduler | None, step_size: float) -> None:
+        self._stepper = torch.optim.SGD([torch.zeros(1)], lr=step_size) if scheduler else None
+        self._schedule = scheduler(self._stepper) if scheduler and self._stepper else None
+        self._step_size = step_size
+        self.taken: list[float] = []
+
+    def __call__(self, t: int) -> float:
+        if self._stepper and self._schedule and t:
+            self._stepper.step()
+            self._schedule.step()
+        step = self._stepper.param_groups[0]["lr"] if self._stepper else self._step_size
+        self.taken.append(float(step))
+        return self.taken[-1]
 
 
 def optimise(

@@ -13,6 +13,7 @@ from iccl._runtime import progress
 from iccl.batches import CHUNK, Batch, Prompts, Summary
 
 MOST_PARAMETERS = 1600  # a Hessian's cost grows with the square of this
+LARGE = 400  # parameters above which a Hessian takes seconds
 SYMMETRY = (
     "method='newton', use_symmetry=True (on the command line, --method newton --use-symmetry)"
 )
@@ -24,7 +25,8 @@ class Minimiser:
 
     Attributes:
         weight: W, d×d.
-        stderr: Each entry's sampling error, as an estimate of the population's minimiser.
+        stderr: Each entry's sampling error, as an estimate of the population's minimiser. It is
+            infinite if there are too few prompts to tell: under 20, or five for each parameter.
         hessian: The Hessian there, in the objective's coordinates.
         loss: The least loss.
     """
@@ -42,19 +44,28 @@ def targets(batch: Batch, target: str) -> Tensor:
     return torch.nn.functional.one_hot(batch.query_labels, batch.classes).to(batch.posterior)
 
 
-def check_size(parameters: int, dim: int) -> None:
-    """Refuse a problem whose Hessian would take minutes to form."""
+def check_size(parameters: int, dim: int, *, symmetric: bool = False) -> None:
+    """Refuse a problem whose Hessian would take minutes to form. `symmetric` picks the remedy."""
     if parameters > MOST_PARAMETERS:
+        remedy = f"{SYMMETRY}, or " if symmetric else ""
         raise ValueError(
             f"dim={dim} gives {parameters:,} parameters and the Hessian's limit is "
-            f"{MOST_PARAMETERS:,}; on GaussianMixtures pass {SYMMETRY}, or method='mini-batch'."
+            f"{MOST_PARAMETERS:,}; pass {remedy}method='mini-batch'."
         )
+
+
+def spaces_of(values: Tensor) -> Tensor:
+    """Number the distinct values among sorted eigenvalues, from 0."""
+    return torch.cat([torch.zeros(1), values[1:] > values[:-1] * (1 + 1e-9)]).cumsum(0).long()
 
 
 def eigenspaces(covariance: Tensor) -> Tensor:
     """The projectors onto Λ's eigenspaces, each scaled to unit norm: (spaces, dim, dim)."""
     values, axes = torch.linalg.eigh(covariance)
-    space = torch.cat([torch.zeros(1), values[1:] > values[:-1] * (1 + 1e-9)]).cumsum(0)
+    space = spaces_of(values)
+    count = int(space[-1]) + 1
+    request = f"A symmetry with {count} distinct variances"
+    check.fits(request, 3 * count * covariance.numel(), "pass method='mini-batch' without it")
     blocks = [axes[:, space == j] for j in space.unique()]
     return torch.stack([U @ U.T / math.sqrt(U.shape[1]) for U in blocks])
 
@@ -116,8 +127,10 @@ class Objective:
             tilt = (mean * change[..., None]).sum(1)
         if self._basis is not None:
             # Logits are linear in W's coordinates: the same model, with features for S and q = 1.
-            Bq = (q @ self._basis).permute(1, 2, 0)
-            rows, tilt, q = rows @ Bq, (tilt[:, None] @ Bq)[:, 0], torch.ones_like(q[:, :1])
+            both, size = torch.cat([rows, tilt[:, None]], 1), 1 + CHUNK // self._basis[:, 0].numel()
+            pieces = zip(both.split(size), q.split(size), strict=True)
+            both = torch.cat([some @ (own @ self._basis).permute(1, 2, 0) for some, own in pieces])
+            rows, tilt, q = both[:, :-1], both[:, -1], torch.ones_like(q[:, :1])
         return [t.detach().movedim(0, -1).contiguous() for t in (rows, q, y, tilt)]
 
     def _coordinates(self, weight: ArrayLike) -> Tensor:
@@ -181,7 +194,7 @@ class Objective:
         It is :math:`\frac12 \lambda_{\max} \mathbb{E}[\tilde S^\top \tilde S \otimes qq^\top]`.
         """
         zero = self._S.new_zeros(self._shape)
-        if zero.numel() <= MOST_PARAMETERS:  # the Hessian at zero is that matrix over c
+        if zero.numel() <= LARGE:  # the Hessian at zero is that matrix over c
             return len(self._y) / 2 * float(torch.linalg.eigvalsh(self._hessian(zero))[-1])
         from scipy.sparse.linalg import LinearOperator, eigsh
 
@@ -191,7 +204,7 @@ class Objective:
 
         operator = LinearOperator((zero.numel(),) * 2, product, dtype=float)
         start = torch.ones(zero.numel()).numpy()
-        return float(eigsh(operator, 1, v0=start, tol=1e-6)[0][0]) / (2 * self._size)
+        return float(eigsh(operator, 1, v0=start, tol=1e-8)[0][0]) / (2 * self._size)
 
     def solve(self, *, start: ArrayLike | None = None) -> Minimiser:
         """Find the minimiser to rounding error, by Newton's method with a line search.
@@ -226,6 +239,8 @@ class Objective:
 
     def _stderr(self, theta: Tensor, factor: Tensor) -> Tensor:
         """The sandwich H⁻¹ Cov(gradient) H⁻¹ / prompts, with each prompt as one observation."""
+        if self._size // self._queries < max(20, 5 * theta.numel()):  # the fit absorbs the noise
+            return theta.new_full((self.dim, self.dim), math.inf)
         noise = torch.zeros_like(factor)
         for S, q, y, tilt in self._pieces(theta.numel()):
             residual = (S * (theta @ q)).sum(1).softmax(0) - y

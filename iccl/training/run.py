@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
-from iccl.training.descent import History
+from iccl.training.descent import History, Patient
 from iccl.training.objective import Minimiser
 
 
 class TrainingWarning(UserWarning):
-    """Training diverged, would be too slow, or had too small a sample to fix W."""
+    """Training diverged, is unfinished, had too small a sample, or repeated its batches."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Run:
+class Run(Patient):
     """The result of :func:`train`. What a method cannot know is None.
 
     Attributes:

@@ -3,26 +3,37 @@
 import copy
 import math
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
 from iccl import _checks as check
 from iccl._runtime import derive_seed
+from iccl._shortcuts import unchanged
 from iccl.attention import OneLayerTransformer
 from iccl.batches import Batch, Prompts, Summary, TaskLaw, chunks, draw
 from iccl.predictors import batch_logits, needs_of, placement
-from iccl.tasks import GaussianMixtures
-from iccl.training.descent import Optimizer, Scheduler, descend, optimise
+from iccl.tasks import is_the_papers
+from iccl.training.descent import Optimizer, Schedule, Steps, descend, optimise
 from iccl.training.fixed import REMEDY
 from iccl.training.objective import MOST_PARAMETERS, Objective, mini_batch_gradient, targets
 from iccl.training.run import Run
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 STEPS = 2000  # taken unless the caller says otherwise
+PILOT = 2000  # prompts on which the step is chosen, and the last W is tested
+
+#: The batches that each trained module has met, by the law's class and the seed.
+_MET: WeakKeyDictionary[nn.Module, set[tuple[type, int]]] = WeakKeyDictionary()
+
+
+def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
+    """The mean cross-entropy of logits against class probabilities."""
+    return -(target * logits.log_softmax(-1)).sum(-1).mean()
 
 
 @dataclass(frozen=True)
@@ -68,26 +79,30 @@ def _divergence(
     return [f"Training diverged: the loss {how}. Pass a smaller step_size, or a smaller lr."]
 
 
-def _unfinished(pilot: Objective, W: Tensor, elapsed: float) -> bool:
-    """Whether descent is still far from the minimiser, when its steps times η is `elapsed`."""
-    if (pilot.gradient(1.25 * W) * W).sum() < 0:  # W should grow by over a quarter
-        return True
+def _unfinished(source: Source, pilot: Objective, start: Tensor, W: Tensor, elapsed: float) -> str:
+    """A warning if W is still far from the minimiser, after steps that add up to `elapsed`."""
+    larger, smaller = ((pilot.gradient(factor * W) * W).sum() for factor in (1.25, 0.8))
+    far = bool(larger <= 0 or smaller > 0)  # W should grow by over a quarter, or shrink as much
     # The slowest direction takes 1 / (η λ_min) steps to shrink by a factor of e.
-    small = W.numel() <= MOST_PARAMETERS
-    return small and bool(elapsed * torch.linalg.eigvalsh(pilot.hessian(W))[0] < 1)
+    if not far and W.numel() <= MOST_PARAMETERS and (W - start).norm() > W.norm() / 4:
+        far = bool(elapsed * torch.linalg.eigvalsh(pilot.hessian(W))[0] < 1)
+    other = "method='newton'" if W.numel() <= MOST_PARAMETERS else "more steps"
+    remedy = REMEDY if is_the_papers(source.tasks) else f"Pass {other}."
+    return f"Descent is too slow here: these steps do not converge. {remedy}" if far else ""
 
 
 @torch.no_grad()
 def on_fresh_prompts(
-    source: Source, classes: int, start: Tensor, steps: int | None, step_size: float | None
+    source: Source, classes: int, start: Tensor, how: Steps
 ) -> tuple[Run, list[str]]:
     """Mini-batch descent on the paper's model. Returns the run, and what to warn of."""
-    total = STEPS if steps is None else steps
+    total = STEPS if how.count is None else how.count
     check.fits(f"steps={total}", 2 * total * start.numel(), "take fewer steps")
-    pilot = None if step_size else Objective(source.sample(2000, ()))
-    smoothness = pilot.smoothness() if pilot else None
-    eta = 1 / smoothness if smoothness else step_size
+    pilot = Objective(source.sample(PILOT, ()))
+    smoothness = None if how.size else pilot.smoothness()
+    eta = 1 / smoothness if smoothness else how.size
     assert eta is not None
+    schedule = Schedule(how.scheduler, eta)
 
     def evaluate(t: int, W: Tensor) -> tuple[float, Tensor]:
         batch = source.fresh(t, ())
@@ -97,8 +112,9 @@ def on_fresh_prompts(
     history, overflowed = descend(
         evaluate,
         start,
-        step_size=step_size or (lambda t: eta * min(1, 2 * (total - t) / max(1, total))),
+        step_size=lambda t: schedule(t) * (1 if how.size else min(1, 2 * (total - t) / total)),
         steps=total,
+        clip=how.clip,
     )
     assert history.weight is not None
     W = history.weight[-1]
@@ -107,11 +123,8 @@ def on_fresh_prompts(
     )
     model = OneLayerTransformer(dim=len(W), classes=classes, weight=W)
     status = "diverged" if concerns else "stopped"
-    if pilot and steps is None and _unfinished(pilot, W, total * eta):
-        symmetric = isinstance(source.tasks, GaussianMixtures)
-        other = "method='newton'" if W.numel() <= MOST_PARAMETERS else "more steps"
-        remedy = REMEDY if symmetric else f"Pass {other}."
-        concerns.append(f"Descent is too slow here: {total:,} steps do not converge. {remedy}")
+    if total and not concerns:
+        concerns += filter(None, [_unfinished(source, pilot, start, W, sum(schedule.taken))])
     run = Run(model=model, history=history, status=status, step_size=eta, smoothness=smoothness)
     return run, concerns
 
@@ -123,26 +136,19 @@ def by_autograd(
     model: nn.Module,
     *,
     fresh: bool,
-    steps: int | None,
-    step_size: float | None,
+    how: Steps,
     loss: Loss,
     optimizer: Optimizer,
-    scheduler: Scheduler | None,
-    clip: float | None,
 ) -> tuple[Run, list[str]]:
     """Train a copy of any module, on `fresh` prompts or on a fixed sample."""
     if not isinstance(model, nn.Module) or not any(p.requires_grad for p in model.parameters()):
         raise TypeError(
             f"model={model!r} has nothing to train; pass a torch module with parameters."
         )
-    for name, given in {"loss": loss, "optimizer": optimizer, "scheduler": scheduler}.items():
-        if given is not None and not callable(given):
-            raise TypeError(
-                f"{name} is a {type(given).__name__}; pass a function, such as "
-                "optimizer=lambda parameters: torch.optim.Adam(parameters, lr=0.01)."
-            )
+    met = _MET.get(model, set())
     initial, model = (copy.deepcopy(model).to(source.device).train() for _ in range(2))
     needs, place = needs_of(model), placement(model)
+    _check_memory(source, initial)
     sample: list[Batch] = []
     for batch in () if fresh else source.sample(source.prompts, needs):
         floats = sum(t.numel() for t in vars(batch).values() if isinstance(t, Tensor))
@@ -170,10 +176,10 @@ def by_autograd(
         history, overflowed = optimise(
             model,
             partial(loss_of, model),
-            steps=STEPS if steps is None else steps,
+            steps=STEPS if how.count is None else how.count,
             optimizer=optimizer,
-            scheduler=scheduler,
-            clip=clip,
+            scheduler=how.scheduler,
+            clip=how.clip,
         )
         concerns = _divergence(
             overflowed,
@@ -182,4 +188,39 @@ def by_autograd(
             source.prompts,
         )
     status = "diverged" if concerns else "stopped"
-    return Run(model=model.eval(), history=history, status=status, step_size=step_size), concerns
+    plain = loss is cross_entropy and unchanged(model, OneLayerTransformer)
+    if plain and not concerns and how.count != 0:
+        pilot = Objective(source.sample(PILOT if fresh else source.prompts, ()))
+        W = model.get_parameter("weight").detach().double()
+        if _unfinished(source, pilot, W, W, 0):
+            concerns.append("W is far from its minimiser. Take more steps, or larger ones.")
+    if fresh and how.count != 0:
+        if (stream := (type(source.tasks), source.seed)) in met:
+            concerns.append(
+                f"This model was already trained with seed={source.seed}, so it met the same "
+                "batches again. Pass another seed to each call."
+            )
+        _MET[model] = met | {stream}
+    return Run(model=model.eval(), history=history, status=status, step_size=how.size), concerns
+
+
+def _check_memory(source: Source, model: nn.Module) -> None:
+    """Refuse a step whose activations cannot fit, judging by those that a few prompts leave."""
+    needs, kept = needs_of(model), []
+    if source.prompts * (source.queries + source.length * (needs is None)) < 100_000:
+        return
+    for count in (2, 4):
+        batch = replace(source, prompts=count).fresh(0, needs).to(**placement(model))
+        saved: dict[int, Tensor] = {}
+
+        def keep(tensor: Tensor, saved: dict[int, Tensor] = saved) -> Tensor:
+            return saved.setdefault(tensor.untyped_storage().data_ptr(), tensor)
+
+        hooks = torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor)
+        with torch.random.fork_rng([]), torch.enable_grad(), hooks:
+            batch_logits(model, batch)
+        kept.append(sum(tensor.untyped_storage().nbytes() for tensor in saved.values()))
+    if source.device.type == "cpu":  # the backward pass adds about half as much again
+        floats = int(1.5 * (kept[1] - kept[0]) / 2 * source.prompts / 8)
+        remedy = "pass method='mini-batch', and fewer prompts"
+        check.fits(f"A step on prompts={source.prompts}", floats, remedy)

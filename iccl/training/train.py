@@ -5,24 +5,19 @@ from contextlib import closing
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl.attention import OneLayerTransformer
 from iccl.batches import TaskLaw, draw
 from iccl.predictors import placement
-from iccl.tasks import GaussianMixtures
+from iccl.tasks import is_the_papers
 from iccl.training import fixed
-from iccl.training.descent import Optimizer, Scheduler
-from iccl.training.objective import Objective, check_size, eigenspaces
+from iccl.training.descent import Optimizer, Scheduler, Steps
+from iccl.training.objective import Objective, check_size, spaces_of
 from iccl.training.run import Run, TrainingWarning
-from iccl.training.stepwise import Loss, Source, by_autograd, on_fresh_prompts
-
-
-def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
-    """The mean cross-entropy of logits against class probabilities."""
-    return -(target * logits.log_softmax(-1)).sum(-1).mean()
+from iccl.training.stepwise import Loss, Source, by_autograd, cross_entropy, on_fresh_prompts
 
 
 def train(
@@ -54,11 +49,12 @@ def train(
     Args:
         tasks: Any task law.
         prompt_length: The training length N.
-        seed: Fixes every random number of the run.
+        seed: Fixes every random number of the run. To continue a run, by `model` or `start`, pass
+            another seed, or it meets the same batches again.
         method: ``"full-batch"`` descends on one fixed sample and ``"newton"`` solves it.
             ``"mini-batch"`` draws fresh prompts at every step, and is the default with `model`.
-        prompts: The size of the sample (20,000; for Newton with the symmetry, 2,400,000 / c)
-            or of a mini-batch (512).
+        prompts: The size of the sample (20,000) or of a mini-batch (512). Newton with the
+            symmetry takes 2,400,000 / c up to d = 5, and above it fewer, as 1/d², down to 20,000.
         queries: Queries for each prompt.
         steps: The most steps to take. By default the paper's model descends on a fixed sample
             until it converges, and anything else takes 2,000 steps.
@@ -68,7 +64,9 @@ def train(
             ``method="mini-batch"``, and otherwise the posterior.
         start: The first W, d×d; zero by default.
         use_symmetry: Keep W a multiple of the identity on each eigenspace of Λ, as the
-            population's minimiser is. This removes most of the sampling error.
+            population's minimiser is. This removes most of the sampling error. It and
+            `control_variate` are for :class:`GaussianMixtures`, and not for a subclass that
+            changes how prompts are drawn.
         control_variate: Cancel the gradient's leading noise, to resolve W* − cΛ⁻¹ at large N.
         model: Another torch module that maps examples, labels and queries to probabilities.
             A copy of it is trained.
@@ -77,10 +75,16 @@ def train(
         optimizer: A function of the parameters, such as ``partial(torch.optim.AdamW, lr=1e-3)``.
             With a `model` or `loss` and no `step_size`, the default is Adam at 0.01.
         scheduler: A function of the optimiser that returns a schedule for its step.
-        clip: The largest norm of a gradient.
+        clip: The largest norm of a gradient. Neither it nor `scheduler` changes the method.
         device: Where to compute; by default where `model` is, or on the CPU.
     """
-    custom = any(option is not None for option in (model, loss, optimizer, scheduler, clip))
+    custom = any(option is not None for option in (model, loss, optimizer))
+    for name, given in {"loss": loss, "optimizer": optimizer, "scheduler": scheduler}.items():
+        if given is not None and not callable(given):
+            raise TypeError(
+                f"{name} is a {type(given).__name__}; pass a function, such as "
+                "optimizer=lambda parameters: torch.optim.Adam(parameters, lr=0.01)."
+            )
     if target is None:
         target = "labels" if method == "mini-batch" else "posterior"
     if method is None:
@@ -90,11 +94,12 @@ def train(
     one = draw(tasks, prompts=1, prompt_length=prompt_length, seed=seed, needs=())
     d, c = one.dim, one.classes
     if prompts is None and method == "newton" and use_symmetry:
-        prompts = max(20_000, 2_400_000 // c)
+        prompts = max(20_000, 2_400_000 * 25 // max(d * d, 25) // c)
     if prompts is None:
         prompts = 512 if method == "mini-batch" else 20_000
     steps = None if steps is None else check.whole("steps", steps, 0)
     step_size = None if step_size is None else check.positive("step_size", step_size)
+    how = Steps(steps, step_size, scheduler, None if clip is None else check.positive("clip", clip))
     source = Source(
         tasks,
         check.whole("prompts", prompts),
@@ -107,16 +112,16 @@ def train(
 
     if model is not None and start is not None:
         raise ValueError("start applies to the default model only; set the weights of your model.")
-    if method == "newton" and (custom or steps is not None or step_size is not None):
+    if method == "newton" and (custom or how.given):
         raise ValueError(
-            "method='newton' takes no steps, step_size, model, loss or optimizer; leave them out, "
-            "or pass method='full-batch'."
+            "method='newton' takes no steps, step_size, scheduler, clip, model, loss or optimizer; "
+            "leave them out, or pass method='full-batch'."
         )
     for name, wanted in {"use_symmetry": use_symmetry, "control_variate": control_variate}.items():
-        if wanted and (custom or method == "mini-batch" or not isinstance(tasks, GaussianMixtures)):
+        if wanted and (custom or method == "mini-batch" or not is_the_papers(tasks)):
             raise ValueError(
                 f"{name}=True is for the default model and loss on a fixed sample of "
-                "GaussianMixtures; leave it out."
+                "GaussianMixtures, drawn as that class draws them; leave it out."
             )
     W = torch.zeros(d, d) if start is None else check.array("start", start, rows=d, columns=d)
     W = W.detach().to(source.device, torch.float64)
@@ -132,22 +137,19 @@ def train(
             source,
             OneLayerTransformer(dim=d, classes=c, weight=W) if model is None else model,
             fresh=method == "mini-batch",
-            steps=steps,
-            step_size=step_size,
+            how=how,
             loss=cross_entropy if loss is None else loss,
             optimizer=optimizer,
-            scheduler=scheduler,
-            clip=None if clip is None else check.positive("clip", clip),
         )
     elif method == "mini-batch":
-        run, concerns = on_fresh_prompts(source, c, W, steps, step_size)
+        run, concerns = on_fresh_prompts(source, c, W, how)
     else:
         objective = _objective(source, d, c, use_symmetry, control_variate)
-        symmetric = isinstance(tasks, GaussianMixtures) and objective.parameters == d * d > 1
+        symmetric = is_the_papers(tasks) and objective.parameters == d * d > 1
         if method == "newton":
             run, concerns = fixed.newton(objective, c, W, symmetric=symmetric)
         else:
-            run, concerns = fixed.full_batch(objective, c, W, step_size, steps, symmetric=symmetric)
+            run, concerns = fixed.full_batch(objective, c, W, how, symmetric=symmetric)
     for concern in concerns:
         warnings.warn(concern, TrainingWarning, stacklevel=2)
     return run
@@ -156,8 +158,10 @@ def train(
 def _objective(source: Source, d: int, c: int, symmetry: bool, control_variate: bool) -> Objective:
     """The loss on the fixed sample, which is refused before it is drawn if it is too large."""
     covariance: ArrayLike = getattr(source.tasks, "covariance", None)
-    width = len(eigenspaces(covariance)) if symmetry else d
-    check_size(width if symmetry else d * d, d)
+    width = int(spaces_of(torch.linalg.eigvalsh(covariance))[-1]) + 1 if symmetry else d
+    check_size(
+        width if symmetry else d * d, d, symmetric=is_the_papers(source.tasks) and not symmetry
+    )
     floats = 2 * source.prompts * source.queries * (c + 2) * (width + 1)
     check.fits(f"prompts={source.prompts}", floats, "use fewer prompts, or method='mini-batch'")
     with closing(source.sample(source.prompts, ())) as sample:

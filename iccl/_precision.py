@@ -1,0 +1,85 @@
+"""Multiplication by the inverse of a covariance, given or estimated, for the classifier."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from iccl import _checks as check
+from iccl._checks import ArrayLike
+
+RowMap = Callable[[np.ndarray], np.ndarray]  # multiplies rows by a d×d matrix, formed or not
+STRAYS = 3  # so few entries say nothing of a column's scale
+
+
+def unless_overflowed(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise ValueError("X holds numbers so large that their products overflow; rescale it.")
+    return values
+
+
+def _solver(matrix: np.ndarray) -> RowMap:
+    factor = linalg.cho_factor(matrix)
+    return lambda rows: linalg.cho_solve(factor, rows.T, check_finite=False).T
+
+
+def given_solver(covariance: ArrayLike, dim: int) -> RowMap:
+    """Multiplication by the inverse of a matrix, or division by variances."""
+    given = check.array("covariance", covariance).detach().cpu().double().numpy()
+    if given.shape == (dim,) and (given > 0).all():
+        return lambda rows: rows / given
+    return _solver(check.covariance(given, dim).numpy())
+
+
+def nearly_constant(X: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The columns that have one value but for a few strays, at most a tenth of any class."""
+    first = np.sort(X[: 2 * STRAYS + 1], 0)
+    usual = first[len(first) // 2]
+    found = (first != usual).sum(0) <= STRAYS
+    strays = X[:, found] != usual[found]
+    few = strays.sum(0) <= STRAYS
+    rows, columns = np.nonzero(strays & few)
+    in_class = np.zeros((len(counts), len(few)))
+    np.add.at(in_class, (labels[rows], columns), 1)
+    found[found] = few & (10 * in_class <= counts[:, None]).all(0)
+    return found
+
+
+def shrunk_solver(
+    residuals: np.ndarray, centred: np.ndarray, counts: np.ndarray, ignored: np.ndarray
+) -> tuple[RowMap, float]:
+    """Multiplication by the inverse of the shrunk pooled covariance, and the shrinkage.
+
+    With more columns than rows it works in the span of the rows, and forms no d×d matrix.
+    """
+    N, d = residuals.shape
+    within = np.einsum("ij,ij->j", residuals, residuals)
+    variances = unless_overflowed(within + counts @ centred**2) / N
+    varies = (variances > 0) & ~ignored
+    freedom, p = N - len(counts), int(varies.sum())
+    # A column's scale is its deviation within classes. Its whole variance counts as one more
+    # residual, so that a column with no scatter, by design or by luck, keeps a finite weight.
+    scales = (within + variances) / (freedom + 1)
+    unit = varies / np.sqrt(np.where(varies, scales, 1))  # 0 for a constant column
+    trace = within @ unit**2 / max(freedom, 1)
+    if trace <= 1e-24 * p:  # no scatter but rounding error
+        return lambda rows: rows * unit**2, 1.0
+
+    if d > N:
+        R = residuals * unit / np.sqrt(freedom)
+        gram = R @ R.T
+    else:
+        gram = unit[:, None] * (residuals.T @ residuals) * unit / freedom
+    squares = (gram**2).sum()
+    spread = (freedom + 1) * (squares - trace**2 / p)
+    shrinkage = float((squares + trace**2) / max(spread, squares + trace**2))
+    ridge = shrinkage * trace / p
+    solve = _solver((1 - shrinkage) * gram + ridge * np.eye(len(gram)))
+
+    def times_inverse(rows: np.ndarray) -> np.ndarray:
+        z = rows * unit
+        if d > N:  # Woodbury's identity
+            return (z - (1 - shrinkage) * solve(z @ R.T) @ R) / ridge * unit
+        return solve(z) * unit
+
+    return times_inverse, shrinkage
