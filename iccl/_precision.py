@@ -57,9 +57,9 @@ def shrunk_solver(
     variances = unless_overflowed(within + counts @ centred**2) / N
     varies = (variances > 0) & ~ignored
     freedom, p = N - len(counts), int(varies.sum())
-    # A column's scale is its deviation within classes. Its whole variance counts as one more
+    # A column's scale is its deviation within classes. Its whole variance counts as a tenth of a
     # residual, so that a column with no scatter, by design or by luck, keeps a finite weight.
-    scales = (within + variances) / (freedom + 1)
+    scales = (within + variances / 10) / (freedom + 0.1)
     unit = varies / np.sqrt(np.where(varies, scales, 1))  # 0 for a constant column
     trace = within @ unit**2 / max(freedom, 1)
     if trace <= 1e-24 * p:  # no scatter but rounding error

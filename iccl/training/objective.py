@@ -194,7 +194,7 @@ class Objective:
         It is :math:`\frac12 \lambda_{\max} \mathbb{E}[\tilde S^\top \tilde S \otimes qq^\top]`.
         """
         zero = self._S.new_zeros(self._shape)
-        if zero.numel() <= LARGE:  # the Hessian at zero is that matrix over c
+        if zero.numel() <= min(LARGE, MOST_PARAMETERS):  # the Hessian at zero is that matrix over c
             return len(self._y) / 2 * float(torch.linalg.eigvalsh(self._hessian(zero))[-1])
         from scipy.sparse.linalg import LinearOperator, eigsh
 

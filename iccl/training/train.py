@@ -54,7 +54,7 @@ def train(
         method: ``"full-batch"`` descends on one fixed sample and ``"newton"`` solves it.
             ``"mini-batch"`` draws fresh prompts at every step, and is the default with `model`.
         prompts: The size of the sample (20,000) or of a mini-batch (512). Newton with the
-            symmetry takes 2,400,000 / c up to d = 5, and above it fewer, as 1/d², down to 20,000.
+            symmetry takes 2,400,000 / c up to d = 5, and fewer above it, down to 20,000.
         queries: Queries for each prompt.
         steps: The most steps to take. By default the paper's model descends on a fixed sample
             until it converges, and anything else takes 2,000 steps.
@@ -93,8 +93,8 @@ def train(
     prompt_length, seed = check.whole("prompt_length", prompt_length), check.whole("seed", seed, 0)
     one = draw(tasks, prompts=1, prompt_length=prompt_length, seed=seed, needs=())
     d, c = one.dim, one.classes
-    if prompts is None and method == "newton" and use_symmetry:
-        prompts = max(20_000, 2_400_000 * 25 // max(d * d, 25) // c)
+    if prompts is None and method == "newton" and use_symmetry and is_the_papers(tasks):
+        prompts = max(20_000, 60_000_000 // (c * max(d, 5) * max(_spaces(tasks.covariance), 5)))
     if prompts is None:
         prompts = 512 if method == "mini-batch" else 20_000
     steps = None if steps is None else check.whole("steps", steps, 0)
@@ -155,10 +155,15 @@ def train(
     return run
 
 
+def _spaces(covariance: ArrayLike) -> int:
+    """The number of Λ's eigenspaces, which is the number of parameters under the symmetry."""
+    return int(spaces_of(torch.linalg.eigvalsh(covariance))[-1]) + 1
+
+
 def _objective(source: Source, d: int, c: int, symmetry: bool, control_variate: bool) -> Objective:
     """The loss on the fixed sample, which is refused before it is drawn if it is too large."""
     covariance: ArrayLike = getattr(source.tasks, "covariance", None)
-    width = int(spaces_of(torch.linalg.eigvalsh(covariance))[-1]) + 1 if symmetry else d
+    width = _spaces(covariance) if symmetry else d
     check_size(
         width if symmetry else d * d, d, symmetric=is_the_papers(source.tasks) and not symmetry
     )

@@ -38,6 +38,7 @@ LAWS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Descent is too slow")  # two steps do not converge
 @pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
 def test_a_law_of_your_own_gives_the_same_answers(law):
     assert error(LDA, law).mean == pytest.approx(error(LDA, Law()).mean, rel=1e-4)

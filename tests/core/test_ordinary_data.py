@@ -97,7 +97,6 @@ def test_among_noise_columns_the_classifier_keeps_up_with_shrinkage_lda(name, no
         )
         scores.append([one.fit(seen, labels).score(new, truth) for one in rivals])
     ours, theirs = np.mean(scores, 0)
-    print(name, noise, ours, theirs)
     assert ours > theirs - 0.015
 
 

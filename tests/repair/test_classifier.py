@@ -57,7 +57,8 @@ def test_given_a_covariance_it_is_the_literal_attention(rule):
 @pytest.mark.parametrize("rule", RULES)
 def test_given_nothing_it_centres_and_shrinks(rule, dim):
     X, y, queries = data(dim)
-    Z, asked = (X - X.mean(0)) / X.std(0), (queries - X.mean(0)) / X.std(0)
+    scale = np.sqrt(sum(X[y == k].var(0) * (y == k).sum() for k in range(3)) + X.var(0) / 10)
+    Z, asked = (X - X.mean(0)) / scale, (queries - X.mean(0)) / scale
     contrasts = np.vstack([helmert((y == k).sum()) @ Z[y == k] for k in range(3)])
     covariance, shrinkage = oas(contrasts, assume_centered=True)
     fitted = InContextClassifier(rule=rule).fit(X, y)

@@ -7,7 +7,7 @@ from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl.papers.linear_block.models import GradientStep
 from iccl.papers.linear_block.risks import Regressor
-from iccl.papers.linear_block.tasks import RegressionTasks, check_prompt, check_tasks
+from iccl.papers.linear_block.tasks import RegressionTasks, check_exact, check_prompt
 
 
 def sandwich(D: Tensor, tasks: RegressionTasks, M: int) -> Tensor:
@@ -17,7 +17,7 @@ def sandwich(D: Tensor, tasks: RegressionTasks, M: int) -> Tensor:
 
 
 def _preconditioner(tasks: RegressionTasks, prompt_length: int) -> Tensor:
-    check_tasks(tasks)
+    check_exact(tasks)
     M = check.whole("prompt_length", prompt_length)
     H, Psi = tasks.second_moment, tasks.task_covariance
     A = sandwich(Psi, tasks, M) + tasks.noise**2 * H / M
@@ -56,15 +56,18 @@ def bayes_ridge(tasks: RegressionTasks) -> Regressor:
     It is :math:`\beta^* + \Psi X^\top (X \Psi X^\top + \sigma^2 I)^{-1} (y - X\beta^*)`. With no
     noise it is the exact fit nearest to β*, so any prompt length will do.
     """
-    check_tasks(tasks)
+    check_exact(tasks)
     mean, root = tasks.task_mean, tasks._task_root
 
     def predict(examples: ArrayLike, labels: ArrayLike, queries: ArrayLike) -> Tensor:
         X, y, q = check_prompt(examples, labels, queries, mean)
         Z, residual = X @ root, (y - X @ mean)[..., None]
-        if tasks.noise**2 > 1e-10 * Z.square().sum((1, 2)).max():
-            ridge = tasks.noise**2 * torch.eye(tasks.dim).to(Z)
-            white = torch.linalg.solve(Z.mT @ Z + ridge, Z.mT @ residual)
+        sizes = Z.norm(dim=1)
+        if tasks.noise > 1e-10 * torch.where(sizes > 0, sizes, sizes.max()).min():
+            # The ridge as d more rows: unlike the normal equations, QR ignores the columns' units.
+            ridge = tasks.noise * torch.eye(tasks.dim).to(Z).expand(len(Z), -1, -1)
+            Q, R = torch.linalg.qr(torch.cat([Z, ridge], 1))
+            white = torch.linalg.solve_triangular(R, Q[:, : Z.shape[1]].mT @ residual, upper=True)
         else:
             white = torch.linalg.lstsq(Z, residual, driver="gelsd").solution
         return (q @ (mean[:, None] + root @ white))[..., 0]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl._runtime import derive_seed
+from iccl._shortcuts import unchanged
 from iccl.papers.linear_block.tasks import array_or_zeros, check_prompt
 
 
@@ -201,7 +202,7 @@ class LinearTransformerBlock(LinearSelfAttention):
     @classmethod
     def from_step(cls, step: GradientStep) -> Self:
         """A block that computes `step` exactly, with key dimension d and value dimension 1."""
-        if not isinstance(step, GradientStep):
+        if not unchanged(step, GradientStep, "forward"):
             raise TypeError(f"step is a {type(step).__name__}; pass a GradientStep.")
         block = cls(dim=step.dim, key_dim=step.dim, value_dim=1, hidden_dim=1)
         form, identity = step.reduced(), torch.eye(step.dim + 1).to(step.start)

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from iccl import _checks as check
 from iccl._runtime import derive_seed, progress
+from iccl._shortcuts import stands_for
 from iccl.evaluation import Estimate
 from iccl.papers.linear_block.models import Reduced
-from iccl.papers.linear_block.tasks import RegressionTasks, check_tasks
+from iccl.papers.linear_block.tasks import RegressionTasks, check_exact, check_tasks
 
 Regressor = Callable[[Tensor, Tensor, Tensor], Tensor]
 
@@ -24,7 +25,7 @@ class Population:
     """
 
     def __init__(self, tasks: RegressionTasks, prompt_length: int, *, row: bool = False) -> None:
-        check_tasks(tasks)
+        check_exact(tasks)
         self.length, self.noise = check.whole("prompt_length", prompt_length), tasks.noise**2
         w, self.shares = tasks._cubature
         m, H = tasks.input_mean, tasks.covariance
@@ -65,7 +66,7 @@ class Population:
 
 def exact_risk(model: Any, tasks: RegressionTasks, prompt_length: int) -> Callable[[], Tensor]:
     """A function that gives the risk of `model`'s present weights, for a loop to call."""
-    if not hasattr(model, "reduced"):
+    if not stands_for(model, "reduced", "forward", "_finish"):
         raise TypeError(f"model is a {type(model).__name__}, with no exact risk; use sampled_risk.")
     population = Population(tasks, prompt_length, row=getattr(model, "scratchpad", "") == "row")
     if model.dim != tasks.dim:

@@ -11,6 +11,7 @@ from torch import Tensor
 from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl._runtime import derive_seed
+from iccl._shortcuts import unchanged
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +140,16 @@ def check_tasks(tasks: Any) -> None:
     """Refuse a law that the formulas of this package do not describe."""
     if not isinstance(tasks, RegressionTasks):
         raise TypeError(f"tasks is a {type(tasks).__name__}; pass a RegressionTasks.")
+
+
+def check_exact(tasks: Any) -> None:
+    """Refuse a law that the closed forms are not for."""
+    check_tasks(tasks)
+    if not unchanged(tasks, RegressionTasks, "sample"):
+        raise TypeError(
+            f"{type(tasks).__name__} draws prompts in its own way, which the closed forms do not "
+            "describe; use sampled_risk."
+        )
 
 
 def check_prompt(

@@ -15,14 +15,16 @@ from torch import Tensor, nn
 from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl._runtime import derive_seed, progress
+from iccl._shortcuts import unchanged
 from iccl.papers.linear_block.closed_forms import sandwich
 from iccl.papers.linear_block.models import GradientStep, LinearSelfAttention, Reduced
 from iccl.papers.linear_block.risks import Population, exact_risk
-from iccl.papers.linear_block.tasks import RegressionTasks, check_tasks
+from iccl.papers.linear_block.tasks import RegressionTasks, check_exact
 from iccl.training.descent import History, Optimizer, optimise
 from iccl.training.run import Run, TrainingWarning
 
 
+@torch.inference_mode(False)
 def fit(
     model: nn.Module,
     tasks: RegressionTasks,
@@ -47,7 +49,7 @@ def fit(
         optimizer: A function of the parameters, such as ``partial(torch.optim.Adam, lr=0.01)``.
         observe: Called with each step's number and the model at that step.
     """
-    model = copy.deepcopy(model)
+    model, tasks = copy.deepcopy((model, tasks))  # tensors made for inference take no gradient
     loss, steps = exact_risk(model, tasks, prompt_length), check.whole("steps", steps)
     if step_size is not None:
         if optimizer is not None:
@@ -56,8 +58,13 @@ def fit(
     with torch.enable_grad():
         if optimizer is None:
             parameters = [p for p in model.parameters() if p.requires_grad]
-            losses = _solve(loss, parameters, steps, lambda t: observe and observe(t, model))
-            status = "converged" if len(losses) <= steps else "stopped"
+            losses, level = _solve(loss, parameters, steps, lambda t: observe and observe(t, model))
+            if not level and len(losses) <= steps:
+                message = (
+                    "L-BFGS stalled short of a minimum. Rescale the tasks to variances near 1."
+                )
+                warnings.warn(message, TrainingWarning, stacklevel=3)
+            status = "converged" if level else "stopped"
             return Run(model=model, history=History(losses), status=status)
         history, overflowed = optimise(
             model, lambda _: loss(), steps=steps, optimizer=optimizer, observe=observe
@@ -75,33 +82,64 @@ def _solve(
     parameters: list[nn.Parameter],
     steps: int,
     observe: Callable[[int], object] = lambda _: None,
-) -> Tensor:
-    """Minimise `loss` over `parameters`, in place, by L-BFGS. Returns the loss at each step."""
-    losses: list[float] = []
+) -> tuple[Tensor, bool]:
+    """Minimise `loss` in place by L-BFGS. Returns each step's loss, and whether it ends level.
 
-    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
-        nn.utils.vector_to_parameters(torch.tensor(point), parameters)
-        value = loss()
-        gradient = torch.autograd.grad(value, parameters, materialize_grads=True)
-        return value.item(), torch.cat([each.flatten() for each in gradient]).numpy()
+    Its tolerances are absolute, and it stalls where curvatures differ widely. So it starts again
+    from where it stops, in units of the loss and its curvature there, until that gains nothing.
+    """
+    losses = [loss().item()]
+    if not math.isfinite(losses[0]):
+        raise ValueError(f"The risk is {losses[0]} at the start; rescale the tasks or the weights.")
+    observe(0)
 
-    def record(intermediate_result: scipy.optimize.OptimizeResult) -> None:
-        observe(len(losses))
-        losses.append(intermediate_result.fun)
+    def place(point: Tensor) -> None:
+        nn.utils.vector_to_parameters(point, parameters)
 
-    start = nn.utils.parameters_to_vector(parameters).detach().numpy()
-    first = loss().item()
-    if not math.isfinite(first):
-        raise ValueError(f"The risk is {first} at the start; rescale the tasks or the weights.")
-    record(scipy.optimize.OptimizeResult(fun=first))
-    options = {"maxiter": steps, "maxfun": 20 * steps, "maxcor": 30, "ftol": 1e-14, "gtol": 1e-9}
-    found = scipy.optimize.minimize(
-        evaluate, start, jac=True, method="L-BFGS-B", callback=record, options=options
-    )
-    nn.utils.vector_to_parameters(torch.tensor(found.x), parameters)
-    return torch.tensor(losses, dtype=torch.float64)
+    def slope(value: Tensor, **options: bool) -> Tensor:
+        parts = torch.autograd.grad(value, parameters, materialize_grads=True, **options)
+        return torch.cat([each.flatten() for each in parts])
+
+    def run(units: Tensor, size: float) -> None:
+        def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+            place(units * torch.tensor(point))
+            value = loss() / size
+            return value.item(), (units * slope(value)).numpy()
+
+        def record(intermediate_result: scipy.optimize.OptimizeResult) -> None:
+            observe(len(losses))
+            losses.append(size * intermediate_result.fun)
+
+        left = steps + 1 - len(losses)
+        options = {"maxiter": left, "maxfun": 20 * left, "maxcor": 30, "ftol": 1e-14, "gtol": 1e-9}
+        start = (nn.utils.parameters_to_vector(parameters).detach() / units).numpy()
+        found = scipy.optimize.minimize(
+            evaluate, start, jac=True, method="L-BFGS-B", callback=record, options=options
+        )
+        place(units * torch.tensor(found.x))
+
+    run(torch.ones(sum(p.numel() for p in parameters), dtype=torch.float64), 1)
+    promise = math.inf  # what a step could gain, over the loss
+    while len(losses) <= steps:
+        if (before := losses[-1]) <= 1e-14 * losses[0]:
+            promise = 0
+            break
+        gradient = slope(loss() / before, create_graph=True)
+        rows = torch.autograd.grad(
+            gradient, parameters, torch.eye(len(gradient)).double(), is_grads_batched=True
+        )
+        curvature = torch.cat([row.flatten(1) for row in rows], 1).diagonal().abs()
+        units = torch.where(curvature > 0, curvature, 1).rsqrt()
+        promise = float((units * gradient.detach()).square().sum())
+        if promise < 1e-10:
+            break
+        run(units, before)
+        if losses[-1] > (1 - 1e-10) * before:
+            break
+    return torch.tensor(losses, dtype=torch.float64), promise < 1e-6 and len(losses) <= steps
 
 
+@torch.inference_mode(False)
 def best_attention(
     tasks: RegressionTasks,
     *,
@@ -115,7 +153,7 @@ def best_attention(
     For a given value vector u the best keys are a least-squares solution, so the search is over
     u alone, and over the token if that is learned. Its risk is an upper bound on the true least.
     """
-    population = Population(tasks, prompt_length, row=scratchpad == "row")
+    population = Population(copy.deepcopy(tasks), prompt_length, row=scratchpad == "row")
     options = {"dim": tasks.dim, "merged": True, "scratchpad": scratchpad}
 
     def search(start: int) -> tuple[float, LinearSelfAttention]:
@@ -129,7 +167,7 @@ def best_attention(
             return population.risk(Reduced(torch.zeros_like(V[0]), u, V, token))
 
         with torch.enable_grad():
-            least = _solve(loss, [u, token] if isinstance(token, nn.Parameter) else [u], 300)[-1]
+            least = _solve(loss, [u, token] if isinstance(token, nn.Parameter) else [u], 300)[0][-1]
         with torch.no_grad():
             model.weights["W_PV"].zero_()[-1] = u
             model.weights["W_KQ"].zero_()[:, :-1] = population.best_keys(u, token)
@@ -143,9 +181,9 @@ def gradient_flow(
     start: GradientStep, tasks: RegressionTasks, *, prompt_length: int, times: ArrayLike
 ) -> list[GradientStep]:
     """GD-β at each of the increasing `times` of the flow d(β, Γ)/dt = −∇ risk from time 0."""
-    check_tasks(tasks)
+    check_exact(tasks)
     d, M = tasks.dim, check.whole("prompt_length", prompt_length)
-    if not isinstance(start, GradientStep) or start.dim != d:
+    if not unchanged(start, GradientStep, "forward") or start.dim != d:
         raise TypeError(f"start={start!r} does not fit the tasks; pass GradientStep(dim={d}).")
     when = check.array("times", times, times=None).double()
     if when[0] < 0 or when[-1] <= 0 or (when.diff() <= 0).any():

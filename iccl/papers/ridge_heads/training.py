@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from iccl import _checks as check
+from iccl._shortcuts import stands_for
 from iccl.papers.ridge_heads.model import ManyHeads
 from iccl.papers.ridge_heads.tasks import DictionaryTasks
 from iccl.training.descent import Optimizer, Scheduler, optimise
@@ -20,6 +21,11 @@ def _check_fit(model: ManyHeads, tasks: DictionaryTasks) -> None:
         raise TypeError(f"tasks={reprlib.repr(tasks)} has no tokens; pass a DictionaryTasks.")
     if not isinstance(model, ManyHeads):
         raise TypeError(f"model={reprlib.repr(model)} has no heads; pass a ManyHeads.")
+    if not (stands_for(model, "coefficients", "forward") and stands_for(tasks, "gap", "sample")):
+        raise TypeError(
+            f"The exact loss does not describe a {type(model).__name__} on {type(tasks).__name__}; "
+            "define coefficients beside a new forward, and gap beside a new sample."
+        )
     same = torch.equal(model.tokens, tasks.tokens.to(model.tokens))
     if not same or model.prompt_length != tasks.prompt_length:
         raise ValueError(
@@ -41,6 +47,7 @@ def curvatures(model: ManyHeads, tasks: DictionaryTasks) -> Tensor:
     return torch.linalg.eigvalsh(root @ root.mT).clamp(min=0) / len(P)
 
 
+@torch.inference_mode(False)
 def fit(
     model: ManyHeads,
     tasks: DictionaryTasks,
@@ -66,7 +73,8 @@ def fit(
         observe: Called with each step's number and the model at that step.
     """
     _check_fit(model, tasks)
-    model, steps, eta = copy.deepcopy(model), check.whole("steps", steps), None
+    model, tasks = copy.deepcopy((model, tasks))  # tensors made for inference take no gradient
+    steps, eta = check.whole("steps", steps), None
     if optimizer is None:
         safe = 1 / curvatures(model, tasks).max()
         eta = check.positive("readout_step", safe if readout_step is None else readout_step)
@@ -90,7 +98,7 @@ def fit(
         history, overflowed = optimise(
             model, gap, steps=steps, optimizer=optimizer, scheduler=scheduler, observe=observe
         )
-    diverged = overflowed or history.loss[-1] > 1.25 * history.loss[0] + 1e-12
+    diverged = overflowed or history.loss[-1] > 1.25 * history.loss[0] + 1e-12 * tasks.least_loss
     if diverged:
         warnings.warn("Training diverged. Pass smaller steps.", TrainingWarning, stacklevel=2)
     return Run(

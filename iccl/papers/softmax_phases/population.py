@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from iccl import _checks as check
+from iccl._shortcuts import unchanged
 from iccl.papers.softmax_phases.model import FeatureAttention
 from iccl.papers.softmax_phases.tasks import FeatureTasks, check_tasks
 
@@ -26,7 +27,7 @@ class Moments(NamedTuple):
     attention: Tensor
 
 
-def softmax_moments(scores: Tensor, p: Tensor, gram: Tensor, N: int) -> Moments:
+def softmax_moments(scores: Tensor, p: Tensor, gram: Tensor, N: float) -> Moments:
     """Average over the multinomial counts by writing 1/D² as the integral of s exp(−sD).
 
     D is the softmax's denominator, a sum over independent examples, so E exp(−sD) is φ(s)^N.
@@ -46,7 +47,11 @@ def softmax_moments(scores: Tensor, p: Tensor, gram: Tensor, N: int) -> Moments:
     phi = u.sum(-1, keepdim=True)
     u *= x
     ux, total = u * x, u.sum(-1, keepdim=True)
-    same = SPACING * N * phi ** (N - 1)  # weighs an example paired with itself
+    if N > 1e6:  # φ is then so near 1 that its power would magnify the rounding
+        power = ((N - 1) * (x.neg().expm1_() @ p).clamp(min=-1).log1p())[..., None].exp()
+    else:
+        power = phi ** (N - 1)
+    same = SPACING * N * power  # weighs an example paired with itself
     distinct = same * (N - 1) / phi  # weighs two different examples
 
     # With m = Σ u_n (v_n − v_k), `along` holds ⟨m, v_n − v_k⟩ and `apart` holds |v_n − v_k|².
@@ -63,7 +68,7 @@ def softmax_moments(scores: Tensor, p: Tensor, gram: Tensor, N: int) -> Moments:
     return Moments((cross + own).sum((1, 2)) / 2, gradient[:, 0] / 2, attention[:, 0])
 
 
-def linear_moments(scores: Tensor, p: Tensor, gram: Tensor, N: int) -> Moments:
+def linear_moments(scores: Tensor, p: Tensor, gram: Tensor, N: float) -> Moments:
     """Linear attention weighs feature n by its score times its share of the prompt."""
     shares = (1 - 1 / N) * p.outer(p) + p.diag() / N  # the second moment of the shares
     quadratic, linear = scores @ (shares * gram), p * gram
@@ -74,16 +79,25 @@ def linear_moments(scores: Tensor, p: Tensor, gram: Tensor, N: int) -> Moments:
 def moments(Q: Tensor, tasks: FeatureTasks, N: int, softmax: bool) -> Moments:
     """The moments of the layer with weight Q."""
     V, rule = tasks.vectors, softmax_moments if softmax else linear_moments
-    return rule(V @ Q.T @ V.T, tasks.probabilities, V @ V.T, N)
+    return rule(V @ Q.T @ V.T, tasks.probabilities, V @ V.T, float(N))
 
 
 def weight_of(model: FeatureAttention, tasks: FeatureTasks) -> Tensor:
     """Q, from a model to which the formulas apply."""
     check_tasks(tasks)
-    if not isinstance(model, FeatureAttention) or not model.restricted or model.dim != tasks.dim:
+    if not unchanged(tasks, FeatureTasks, "sample"):
+        raise TypeError(
+            f"{type(tasks).__name__} draws prompts in its own way, which the exact loss does not "
+            "describe; pass a FeatureTasks."
+        )
+    if (
+        not unchanged(model, FeatureAttention, "forward")
+        or not model.restricted
+        or model.dim != tasks.dim
+    ):
         raise TypeError(
             f"model={reprlib.repr(model)} has no exact loss on these tasks; "
-            f"pass a restricted FeatureAttention(dim={tasks.dim})."
+            f"pass a restricted FeatureAttention(dim={tasks.dim}), with its own forward."
         )
     return model.weight.detach().cpu().double()
 

@@ -1,0 +1,137 @@
+"""An option of `train` does what it says and no more, and a run says when it cannot be trusted."""
+
+import json
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from torch.optim import lr_scheduler
+
+import iccl
+from iccl import _checks, cli, deep
+from iccl.training import fixed
+
+TASKS = iccl.GaussianMixtures(2, 2)
+train = partial(iccl.train, TASKS, prompt_length=50)
+NEUTRAL = [
+    {"clip": 1e9},
+    {"scheduler": partial(lr_scheduler.LambdaLR, lr_lambda=lambda t: 1)},
+    {"queries": 1, "device": "cpu", "seed": 0, "control_variate": False},
+]
+
+
+@pytest.mark.filterwarnings("ignore::iccl.TrainingWarning")
+@pytest.mark.parametrize("neutral", NEUTRAL, ids=lambda options: next(iter(options)))
+@pytest.mark.parametrize(
+    "how",
+    [
+        {},
+        {"steps": 20, "step_size": 0.5},
+        {"steps": 20, "use_symmetry": True},
+        {"steps": 20, "method": "mini-batch"},
+        {"steps": 20, "method": "mini-batch", "step_size": 0.5},
+        {"steps": 5, "model": iccl.LinearAttention(dim=2, classes=2)},
+        {"steps": 5, "loss": lambda z, y: (z - y).square().mean()},
+    ],
+    ids=lambda how: "-".join(how),
+)
+def test_an_option_at_a_neutral_value_changes_nothing(how, neutral):
+    plain, other = train(prompts=300, **how), train(prompts=300, **how, **neutral)
+    assert torch.equal(plain.weight, other.weight)
+    for name in ("status", "steps", "step_size", "rate_measured", "rate_predicted"):
+        assert getattr(plain, name) == getattr(other, name)
+
+
+def test_a_clip_and_a_schedule_that_bind_are_torchs_own():
+    schedule = partial(lr_scheduler.StepLR, step_size=3, gamma=0.5)
+    options = {"prompts": 2000, "steps": 12, "clip": 0.1, "scheduler": schedule}
+    ours = train(step_size=2.0, **options).weight
+    with pytest.warns(iccl.TrainingWarning, match="far from its minimiser"):
+        theirs = train(optimizer=partial(torch.optim.SGD, lr=2.0), **options).weight
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-6)  # torch adds 1e-6 to the norm
+    assert (ours - train(prompts=2000, steps=12, step_size=2.0).weight).norm() > 0.1
+
+
+@pytest.mark.parametrize(
+    "options", [{"prompts": 2}, {"prompts": 5}, {"prompts": 1, "use_symmetry": True}]
+)
+@pytest.mark.parametrize("method", ["newton", "full-batch"])
+def test_many_queries_of_a_few_prompts_give_no_error_bar(method, options):
+    with pytest.warns(iccl.TrainingWarning, match="too small"):
+        run = train(queries=500, method=method, **options)
+    assert run.weight_stderr.isinf().all()
+
+
+def test_the_command_reports_no_error_bar_as_null(capsys):
+    arguments = ["train", "--dim", "2", "--classes", "2", "--prompts", "15", "--method", "newton"]
+    assert cli.main([*arguments, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["weight_stderr"] is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "options",
+    [{"steps": 2}, {"steps": 50, "step_size": 0.01}, {"steps": 2, "start": 20 * np.eye(2)}],
+)
+def test_unfinished_descent_on_fresh_prompts_warns(options):
+    with pytest.warns(iccl.TrainingWarning, match="do not converge"):
+        train(method="mini-batch", **options)
+    done = train(method="mini-batch", steps=200)
+    train(method="mini-batch", steps=2, step_size=0.1, start=done.weight, seed=1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_continuing_on_the_same_batches_warns():
+    step = partial(train, steps=1, prompts=4)
+    first = step(model=iccl.LinearAttention(dim=2, classes=2)).model
+    second = step(model=first, seed=1).model
+    with pytest.warns(iccl.TrainingWarning, match="same batches"):
+        step(model=second)
+
+
+def test_a_short_run_of_a_large_weight_finds_its_minimiser_only_if_asked(monkeypatch):
+    eager, calls, solve = train(prompts=2000, steps=2), [], iccl.Objective.solve
+    monkeypatch.setattr(fixed, "LARGE", 0)
+    monkeypatch.setattr(iccl.Objective, "solve", lambda self: calls.append(1) or solve(self))
+    run = pickle.loads(pickle.dumps(train(prompts=2000, steps=2)))
+    assert torch.equal(run.weight, eager.weight) and run.status == "stopped" and not calls
+    assert torch.equal(run.history.distance, eager.history.distance)
+    assert torch.equal(run.weight_stderr, eager.weight_stderr)
+    assert run.rate_predicted == eager.rate_predicted and len(calls) == 1
+    assert train(prompts=2000, steps=2, start=eager.minimiser.weight).status == "converged"
+
+
+WIDE = np.ones((1, 20, 10**5))
+TOO_LARGE = {
+    "full-batch encoder": lambda: iccl.train(
+        TASKS, prompt_length=100, model=deep.Encoder(dim=2, classes=2), method="full-batch"
+    ),
+    "mini-batch encoder": lambda: iccl.train(
+        TASKS, prompt_length=100, model=deep.Encoder(dim=2, classes=2), prompts=10**5
+    ),
+    "LDA": lambda: iccl.LDA(classes=2)(WIDE, [[0, 1] * 10], WIDE),
+    "least squares": lambda: iccl.LeastSquares(classes=2)(WIDE, [[0, 1] * 10], WIDE),
+    "LDA's variances": lambda: iccl.LDA(classes=2, covariance=WIDE[0, 0]),
+    "a law's variances": lambda: iccl.GaussianMixtures(10**5, 3, WIDE[0, 0]),
+    "symmetry": lambda: iccl.Objective(
+        iccl.GaussianMixtures(700, 2).sample_summary(prompts=1, prompt_length=1),
+        symmetry=np.linspace(1, 2, 700),
+    ),
+}
+
+
+@pytest.mark.parametrize("attempt", TOO_LARGE.values(), ids=TOO_LARGE)
+def test_what_cannot_fit_is_refused_with_a_remedy(attempt, monkeypatch):
+    monkeypatch.setattr(_checks, "memory_limit", lambda: 2 * 10**9)
+    with pytest.raises(ValueError, match=r"GB; (pass|use) "):
+        attempt()
+
+
+def test_what_can_fit_needs_no_matrix_for_each_class_or_for_variances(monkeypatch):
+    monkeypatch.setattr(_checks, "memory_limit", lambda: 10**7)
+    X, y = np.random.default_rng(0).normal(size=(1, 1000, 200)), np.arange(1000)[None] % 100
+    assert iccl.LDA(classes=100)(X, y, X[:, :1]).shape == (1, 1, 100)
+    X, y = np.eye(10, 8000), np.arange(10) % 2
+    assert iccl.InContextClassifier(covariance=np.ones(8000)).fit(X, y).score(X, y) == 1
