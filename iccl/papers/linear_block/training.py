@@ -96,8 +96,10 @@ def _solve(
     def place(point: Tensor) -> None:
         nn.utils.vector_to_parameters(point, parameters)
 
-    def slope(value: Tensor, **options: bool) -> Tensor:
-        parts = torch.autograd.grad(value, parameters, materialize_grads=True, **options)
+    def slope(value: Tensor, *, create_graph: bool = False) -> Tensor:
+        parts = torch.autograd.grad(
+            value, parameters, materialize_grads=True, create_graph=create_graph
+        )
         return torch.cat([each.flatten() for each in parts])
 
     def run(units: Tensor, size: float) -> None:
