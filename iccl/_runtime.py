@@ -5,6 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sized
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -51,9 +52,14 @@ def _with_bar(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
             bar.close()
 
 
+def as_path(path: str | os.PathLike[str]) -> Path:
+    """`path`, with ``~`` for the home folder as in a shell."""
+    return Path(os.path.expanduser(path))
+
+
 def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
     """Write a file, and its folders, so that an interruption leaves the old file or the new."""
-    path = Path(path)
+    path = as_path(path)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name a file inside it.")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,5 +67,8 @@ def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None
     try:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
         draft.replace(path)
+    except OSError as error:  # name the file that was asked for, and not its draft
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

@@ -2,8 +2,10 @@
 
 import hashlib
 import importlib
+import inspect
 import json
 import os
+import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from importlib.metadata import version
@@ -15,7 +17,7 @@ import torch
 from torch import nn
 
 import iccl
-from iccl._runtime import write_atomically
+from iccl._runtime import as_path, write_atomically
 
 FORMAT = 1
 
@@ -39,21 +41,72 @@ def save(
         raise TypeError(
             f"model is a {type(model).__name__}; pass a torch module, such as run.model."
         )
+    if has_nan(model):
+        raise ValueError("The model's weights hold NaN; train it again, with a smaller step.")
     tensors = {
         name: t.detach().cpu().contiguous().clone() for name, t in model.state_dict().items()
     }
-    # A model of ours names its public class, which outlives any move between files.
-    kind = vars(type(model)).get("stored_as")
+    configs = _configs(model)
     header = {
         "format": FORMAT,
-        "model": kind or f"{type(model).__module__}:{type(model).__qualname__}",
-        "config": model.config() if kind else None,  # type: ignore[operator]
+        "model": _kind(model),
+        "config": configs.pop("", None),
         "versions": library_versions(),
-        "notes": dict(notes or {}),
+        "notes": _as_json(dict(notes or {})),
         "sha256": _digest(tensors),
+        "inner_configs": configs,
+        "attributes": _attributes(model),
+        "layout": _layout(tensors),
     }
-    text = json.dumps(header, default=_plain)
+    text = json.dumps(header | {"header_sha256": _seal(header)})
     write_atomically(path, safetensors.torch.save(tensors, {"iccl": text}))
+
+
+def has_nan(model: nn.Module) -> bool:
+    """Whether any weight is NaN, which no saved model may be."""
+    return any(tensor.isnan().any() for tensor in model.state_dict().values())
+
+
+def _kind(model: nn.Module) -> str:
+    """A model of ours names its public class, which outlives any move between files."""
+    cls = type(model)
+    return vars(cls).get("stored_as") or f"{cls.__module__}:{cls.__qualname__}"
+
+
+def _configs(model: nn.Module) -> dict[str, Any]:
+    """The config of each part that is one of our models or a subclass. The whole is named ""."""
+    parts: dict[str, Any] = dict(model.named_modules())
+    return _as_json({name: p.config() for name, p in parts.items() if hasattr(p, "stored_as")})
+
+
+def _attributes(model: nn.Module) -> dict[str, Any]:
+    """Each part's class and hooks, and the plain arguments that it keeps under their own names."""
+    found: dict[str, Any] = {}
+    for name, part in model.named_modules():
+        builders = [vars(cls).get("__init__") for cls in type(part).__mro__]
+        taken = {
+            k for f in builders if inspect.isfunction(f) for k in inspect.signature(f).parameters
+        }
+        own = {k: v for k, v in vars(part).items() if k in taken - {"seed"} and _is_simple(v)}
+        own["class"] = type(part).__name__
+        own["forward hooks"] = len(part._forward_hooks) + len(part._forward_pre_hooks)
+        found |= {f"{name}.{key}".lstrip("."): value for key, value in own.items()}
+    return _as_json(found)
+
+
+def _is_simple(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_simple, value))
+    return value is None or isinstance(value, int | str | float) and value == value
+
+
+def _seal(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _layout(tensors: Mapping[str, torch.Tensor]) -> str:
+    """The SHA-256 of the names, types and shapes, which say how the bytes are to be read."""
+    return _seal({name: [str(t.dtype), *t.shape] for name, t in tensors.items()})
 
 
 def _digest(tensors: Mapping[str, torch.Tensor]) -> str:
@@ -64,6 +117,11 @@ def _digest(tensors: Mapping[str, torch.Tensor]) -> str:
     return digest.hexdigest()
 
 
+def _as_json(value: Any) -> Any:
+    """`value` as it will be read back."""
+    return json.loads(json.dumps(value, default=_plain))
+
+
 def _plain(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise TypeError(f"notes holds {value!r}; pass numbers, text, arrays, lists and dicts.")
@@ -72,7 +130,19 @@ def _plain(value: Any) -> Any:
 
 def describe(path: str | os.PathLike[str]) -> dict[str, Any]:
     """A saved model's ``format``, ``model``, ``config``, ``versions``, ``notes`` and ``sha256``."""
-    if not Path(path).is_file():
+    header = _header(as_path(path))
+    _check_seal(path, header)
+    return header
+
+
+def _check_seal(path: str | os.PathLike[str], header: dict[str, Any]) -> None:
+    sealed = {key: value for key, value in header.items() if key != "header_sha256"}
+    if "header_sha256" in header and header["header_sha256"] != _seal(sealed):
+        raise ValueError(f"{path} has a damaged header, which fails its checksum; copy it again.")
+
+
+def _header(path: Path) -> dict[str, Any]:
+    if not path.is_file():
         raise FileNotFoundError(f"{path} is not a file; pass the path of a saved model.")
     try:
         with safetensors.safe_open(os.fspath(path), "pt") as file:
@@ -100,16 +170,21 @@ def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> nn.
     Args:
         path: The file.
         model: For a module of your own, an instance to copy and fill. A file never causes code
-            from outside this package to be imported.
+            from outside this package to be imported. Another class is refused, and so are other
+            options for a model of ours. Any other difference that can be seen gives a warning.
     """
     if model is not None and not isinstance(model, nn.Module):
         raise TypeError(f"model={model!r} is not a torch module; pass an instance of one.")
-    header = describe(path)
+    path = as_path(path)
+    header = _header(path)
     model = _rebuild(path, header) if model is None else deepcopy(model).cpu()
+    _check_seal(path, header)
+    _check_model(path, header, model)
     tensors = safetensors.torch.load_file(os.fspath(path))
     if any(tensor.isnan().any() for tensor in tensors.values()):
         raise ValueError(f"{path} is damaged: its weights hold NaN; copy or save it again.")
-    if "sha256" in header and header["sha256"] != _digest(tensors):
+    sums = {"sha256": _digest(tensors), "layout": _layout(tensors)}
+    if any(header.get(key, found) != found for key, found in sums.items()):
         raise ValueError(f"{path} is damaged: its weights fail their checksum; copy it again.")
     try:
         for name, held in model.state_dict(keep_vars=True).items():
@@ -120,10 +195,50 @@ def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> nn.
         raise ValueError(
             f"{path} does not fit the model; pass the one it was saved from. {error}"
         ) from None
+    if changes := _differences(header.get("attributes", {}), _attributes(model)):
+        warnings.warn(
+            f"{path} was saved from a model that may compute something else: {changes}. "
+            "Pass model= built as that one was.",
+            stacklevel=2,
+        )
     return model
 
 
-def _rebuild(path: str | os.PathLike[str], header: dict[str, Any]) -> nn.Module:
+def _check_model(path: Path, header: dict[str, Any], model: nn.Module) -> None:
+    """Refuse another class or config: the weights might fit, and would mean something else."""
+    saved, given = str(header.get("model")), _kind(model)
+    if not _same_class(saved, given):
+        raise ValueError(
+            f"{path} holds a {saved} and model is a {given}; pass the class it was saved from. To "
+            "move weights between classes, use load_state_dict(safetensors.torch.load_file(path))."
+        )
+    configs = header.get("inner_configs", {}) | {"": header.get("config") or {}}
+    for name, config in _configs(model).items():
+        if changes := _differences(configs.get(name, {}), config):
+            raise ValueError(
+                f"{path} does not fit {name or 'the model'}: {changes}; build it as it was saved."
+            )
+
+
+def _same_class(*kinds: str) -> bool:
+    """A class may have moved within iccl, between a notebook and a file, or with its file."""
+    names = {kind.replace(":", ".").rpartition(".")[2] for kind in kinds}
+    modules = [kind.partition(":")[0].split(".") for kind in kinds]
+    homes = {"iccl" if module[0] == "iccl" else module[-1] for module in modules}
+    if "iccl" not in homes:
+        homes -= {"__main__", "__mp_main__"}
+    return len(names) == 1 and len(homes) <= 1
+
+
+def _differences(saved: Mapping[str, Any], given: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{key} was {value!r} and is {given[key]!r}"
+        for key, value in saved.items()
+        if given.get(key, value) != value
+    )
+
+
+def _rebuild(path: Path, header: dict[str, Any]) -> nn.Module:
     kind = str(header.get("model"))
     module, _, name = kind.partition(":")
     if module.split(".")[0] != "iccl" or header.get("config") is None:

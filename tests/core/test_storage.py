@@ -1,3 +1,4 @@
+import errno
 import json
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import safetensors.torch
 import torch
 
 import iccl
+from iccl.baselines import SquaredLossAttention
+from iccl.deep import Encoder
 
 MODEL = iccl.OneLayerTransformer(dim=2, classes=3, weight=[[1, 2], [3, 1 / 3]])
 
@@ -121,3 +124,116 @@ def test_ctrl_c_keeps_the_old_file_and_leaves_no_other(path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         iccl.save(iccl.OneLayerTransformer(dim=2, classes=2), path)
     assert list(path.parent.iterdir()) == [path] and iccl.load(path).classes == 3
+
+
+def encoder(kind=Encoder, **options):
+    return kind(dim=2, classes=2, depth=1, width=8, **options)
+
+
+class Wider(Encoder):
+    """A subclass of one of ours."""
+
+
+class Tempered(torch.nn.Module):
+    def __init__(self, temperature=1.0, activation=torch.nn.ReLU, seed=0):
+        super().__init__()
+        self.temperature, self.seed, self.calls = temperature, seed, 0
+        self.map, self.activation = torch.nn.Linear(2, 2), activation()
+
+
+@pytest.mark.parametrize(
+    ("saved", "given", "message"),
+    [
+        (encoder(), encoder(heads=4), "heads was 2 and is 4"),
+        (encoder(Wider), encoder(Wider, heads=4), "heads was 2 and is 4"),
+        (torch.nn.Sequential(encoder()), torch.nn.Sequential(encoder(heads=4)), "heads was 2"),
+        (encoder(), encoder(Wider), "holds a iccl.deep:Encoder and model is a .*Wider"),
+        (encoder(Wider), encoder(), "Wider and model is a iccl.deep:Encoder"),
+        (encoder(Wider), None, "Wider; build one"),
+        (encoder(), encoder(type("Encoder", (Encoder,), {"__module__": "__main__"})), "__main__"),
+        (MODEL, iccl.OneLayerTransformer(dim=2, classes=2), "classes was 3 and is 2"),
+        (MODEL, SquaredLossAttention(dim=2, classes=3), "SquaredLossAttention"),
+    ],
+)
+def test_a_model_that_the_weights_only_happen_to_fit_is_refused(path, saved, given, message):
+    iccl.save(saved, path)
+    with pytest.raises(ValueError, match=message):
+        iccl.load(path, model=given)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_subclass_returns_as_itself_also_from_another_file(path):
+    saved = encoder(Wider, heads=4, seed=1)
+    iccl.save(saved, path)
+    batch = iccl.GaussianMixtures(2, 2).sample(prompts=3, prompt_length=5)
+    for kind in (Wider, type("Wider", (Encoder,), {"__module__": "__main__"})):
+        loaded = iccl.load(path, model=encoder(kind, heads=4))
+        assert type(loaded) is kind
+        assert torch.equal(iccl.predict(loaded, batch), iccl.predict(saved, batch))
+
+
+@pytest.mark.filterwarnings("error")
+def test_other_arguments_of_your_own_module_give_a_warning(path):
+    saved = Tempered(seed=1)
+    saved.calls = 7
+    iccl.save(saved, path)
+    iccl.load(path, model=Tempered())
+    with pytest.warns(UserWarning, match="temperature was 1.0 and is 2"):
+        iccl.load(path, model=Tempered(2))
+    with pytest.warns(UserWarning, match="activation.class was 'ReLU' and is 'Tanh'"):
+        iccl.load(path, model=Tempered(activation=torch.nn.Tanh))
+
+
+def test_a_hook_that_the_file_cannot_hold_gives_a_warning(path):
+    saved = encoder()
+    saved.embed.register_forward_hook(lambda module, inputs, output: 0 * output)
+    iccl.save(saved, path)
+    with pytest.warns(UserWarning, match="embed.forward hooks was 1 and is 0"):
+        iccl.load(path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(b'heads\\": 2', b'heads\\": 8'), (b'run\\": 4', b'run\\": 5')]
+)
+def test_a_changed_header_is_named(path, old, new):
+    iccl.save(encoder(), path, notes={"run": 4, 1: float("nan")})
+    iccl.load(path)
+    path.write_bytes(path.read_bytes().replace(old, new, 1))
+    for read in (iccl.load, iccl.describe):
+        with pytest.raises(ValueError, match="damaged header"):
+            read(path)
+
+
+def test_bytes_read_as_another_type_are_named(path):
+    iccl.save(torch.nn.Linear(2, 2), path)
+    path.write_bytes(path.read_bytes().replace(b'"F32"', b'"I32"', 1))
+    with pytest.raises(ValueError, match="damaged"):
+        iccl.load(path, model=torch.nn.Linear(2, 2))
+
+
+def test_nan_weights_are_refused_and_the_old_file_stays(path):
+    model = torch.nn.Linear(2, 2)
+    model.bias.data[0] = torch.nan
+    with pytest.raises(ValueError, match="hold NaN"):
+        iccl.save(model, path)
+    assert torch.equal(iccl.load(path).weight, MODEL.weight)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    iccl.save(MODEL, "~/m.safetensors")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert iccl.load("~/m.safetensors").config() == iccl.describe("~/m.safetensors")["config"]
+
+
+def test_a_read_only_folders_error_names_the_file(path, monkeypatch):
+    def refuse(self, *_, **__):  # the superuser may write anywhere, so a mode would not do
+        raise OSError(errno.EACCES, "Permission denied", str(self))
+
+    monkeypatch.setattr(Path, "write_bytes", refuse)
+    monkeypatch.setattr(Path, "unlink", refuse)
+    with pytest.raises(PermissionError) as caught:
+        iccl.save(MODEL, path)
+    assert caught.value.filename == str(path) and ".part" not in str(caught.value)
