@@ -10,8 +10,9 @@ dependencies:
   - jupyterlab
   - pytorch-cpu=2.13 # a CUDA build takes several GB, and Binder has no GPU
   - anywidget>=0.9
+  - cloudpickle>=3.0
   - ipywidgets>=8
-  - joblib>=1.4
+  - joblib>=1.5
   - matplotlib-base>=3.8
   - numpy>=1.26
   - pandas>=2.2
@@ -19,4 +20,5 @@ dependencies:
   - safetensors>=0.4.3
   - scikit-learn>=1.6
   - scipy>=1.11
+  - threadpoolctl>=3.1
   - tqdm>=4.66

@@ -2,7 +2,9 @@
 
 import argparse
 import logging
+import signal
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +41,14 @@ class _AboveTheBar(logging.Handler):
         tqdm.write(record.getMessage(), file=sys.stderr)
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which ends a sweep as tidily as Ctrl-C does."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
 def run(options: argparse.Namespace) -> int:
     """Check every grid, then run or list each."""
     from iccl.sweeps._sweep import Plan, log
@@ -47,13 +57,19 @@ def run(options: argparse.Namespace) -> int:
     handler, level = _AboveTheBar(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, _terminate) if on_main_thread else None
     try:
         return max((_list if options.list else _run)(plan, options) for plan in plans)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         again = "without --fresh" if options.fresh else "again"
         print(f"\nFinished cells are kept; run the command {again} to resume.", file=sys.stderr)
+        if isinstance(stop, _Terminated):
+            return 128 + signal.SIGTERM
         raise
     finally:
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)
         log.removeHandler(handler)
         log.setLevel(level)
 
@@ -86,9 +102,8 @@ def _grids(options: argparse.Namespace) -> list[tuple[Path, Path | None, list[st
 
 def _list(plan: Any, options: argparse.Namespace) -> int:
     titles = plan.titles()
-    left = dict.fromkeys(titles, "train")
-    if not options.fresh:
-        left = {job.cell.id: "test" if job.record else "train" for job in plan.jobs(options.device)}
+    jobs = plan.jobs(options.device, fresh=options.fresh)
+    left = {job.cell.id: "test" if job.record else "train" for job in jobs}
     for id, title in titles.items():
         print(f"{id}  {'to ' + left[id] if id in left else 'finished':<8}  {title}")
     print(f"{plan.store.folder}: {len(left)} of {len(titles)} cells to run.")

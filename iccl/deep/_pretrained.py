@@ -4,6 +4,7 @@ from typing import cast
 
 from iccl.deep.transformers import Encoder
 from iccl.results.reading import find
+from iccl.results.store import BOOK
 
 
 def pretrained(
@@ -30,5 +31,6 @@ def pretrained(
     if not isinstance(tasks, str):
         raise TypeError(f"tasks={tasks!r} is not a name; pass one such as 'UnequalNorms'.")
     settings = {"tasks.classes": classes, "train.prompt_length": prompt_length}
-    cell = find("three-layers", decay="cosine", tasks=tasks, depth=depth, **settings, seed=seed)
+    folder = BOOK / "three-layers"
+    cell = find(folder, decay="cosine", tasks=tasks, depth=depth, **settings, seed=seed)
     return cast(Encoder, cell.model())

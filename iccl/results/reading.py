@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from iccl._runtime import write_atomically
-from iccl.results.store import BOOK, Damaged, Record, Store, is_current
+from iccl._runtime import as_path, write_atomically
+from iccl.results.store import BOOK, Damaged, Record, Store, verified
 from iccl.results.values import canonical, plain, remedy
 from iccl.storage import load
 
@@ -47,11 +48,14 @@ class StoredCell:
     versions: dict[str, str] = field(repr=False)
     seconds: float = field(repr=False)
     checkpoint: Path | None = field(repr=False)
+    _sha256: str | None = field(default=None, init=False, repr=False)
 
     def model(self, *, model: nn.Module | None = None) -> nn.Module:
         """The trained model, on the CPU. For a class of your own, pass an instance to copy."""
         if self.checkpoint is None:
             raise ValueError(f"Cell {self.id} trained no model; its results are in rows.")
+        if self._sha256:
+            verified(self.checkpoint, self._sha256)
         with torch.random.fork_rng([]):  # a constructor may draw the weights that are replaced
             return load(self.checkpoint, model=model).eval()
 
@@ -63,8 +67,12 @@ def book_grids() -> dict[str, Path]:
 
 def _open(results: Folder) -> Store:
     """A bare name means the book's grid wherever it is run, so chapters read the same results."""
-    ours = isinstance(results, str) and results in book_grids()
-    folder = BOOK / results if ours else Path(results).expanduser()
+    folder = as_path(results)
+    if isinstance(results, str) and results in book_grids():
+        if (folder / "index.json").exists() and folder.resolve() != (BOOK / results).resolve():
+            message = f"Reading the book's {results!r}; for your own folder, pass './{results}'."
+            warnings.warn(message, stacklevel=3)
+        folder = BOOK / results
     if folder.suffix == ".toml":
         folder = folder.with_suffix("")
     if not (folder / "index.json").is_file():
@@ -77,10 +85,8 @@ def _open(results: Folder) -> Store:
 
 def _finished(store: Store, entry: Record) -> tuple[Record, list[Record]] | None:
     """The entry's record and rows, if nothing is left to run."""
-    record = store.record(entry["id"])
-    if record is None or not is_current(record, entry):
-        return None
-    if not all(key in record["scores"] for key in entry["trials"].values()):
+    record = store.record(entry)
+    if record is None or not all(key in record["scores"] for key in entry["trials"].values()):
         return None
     rows = [
         {"test.law": law, "test.prompt_length": int(length)} | record["scores"][key]
@@ -99,15 +105,15 @@ def table(results: Folder) -> "DataFrame":
     Args:
         results: The folder that a sweep wrote, or the name of one of the book's grids.
     """
-    return table_of(_open(results))
+    store = _open(results)
+    return table_of(store, store.index())
 
 
-def table_of(store: Store, *, skip_damaged: bool = False) -> "DataFrame":
-    """The table of a store."""
+def table_of(store: Store, entries: list[Record], *, skip_damaged: bool = False) -> "DataFrame":
+    """The table of these entries."""
     import pandas as pd
 
-    entries, rows = store.index(), []
-    groups = ["seed", "cell", "tasks", "model", "train"]
+    rows, groups = [], ["seed", "cell", "tasks", "model", "train"]
     names = dict.fromkeys(name for entry in entries for name in entry["settings"])
     columns = ["block", "id", *sorted(names, key=lambda n: groups.index(n.split(".")[0])), "status"]
     for entry in entries:
@@ -161,10 +167,9 @@ def _column(word: str, entries: list[Record]) -> str:
 
 
 def _matching(store: Store, wanted: dict[str, Any]) -> list[Record]:
-    entries = [
-        entry | {"settings": {"block": entry["block"], "id": entry["id"]} | entry["settings"]}
-        for entry in store.index()
-    ]
+    entries = store.index()
+    for entry in entries:
+        entry["settings"] = {"block": entry["block"], "id": entry["id"]} | entry["settings"]
     for word in sorted(wanted, key=lambda word: word != "block"):
         name, value = _column(word, entries), plain(word, wanted[word])
         having = [entry for entry in entries if name in entry["settings"]]
@@ -193,13 +198,12 @@ def _stored(store: Store, entries: list[Record]) -> list[StoredCell]:
                 block=entry["block"],
                 seed=entry["settings"]["seed"],
                 settings={k: v for k, v in entry["settings"].items() if k not in ("block", "id")},
-                status=record["status"],
                 rows=rows,
                 loss=torch.tensor(record["loss"], dtype=torch.float64),
-                versions=record["versions"],
-                seconds=record["seconds"],
                 checkpoint=store.checkpoint(entry["id"]) if record["sha256"] else None,
+                **{key: record[key] for key in ("status", "versions", "seconds")},
             )
+            vars(cells[entry["id"]])["_sha256"] = record["sha256"]
     return list(cells.values())
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ FORMAT = 1
 BOOK = Path(__file__).parent.parent / "stored"
 
 Record = dict[str, Any]
-_CELL_FILE = re.compile(r"([0-9a-f]{16})\.(json|safetensors|failed\.txt)")
+_CELL_FILE = re.compile(r"[0-9a-f]{16}\.(json|safetensors|failed\.txt)")
 
 
 class Damaged(ValueError):
@@ -58,12 +58,18 @@ def _write(path: Path, kind: str, content: Record) -> None:
     write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def is_current(record: Record, entry: Record) -> bool:
-    """Whether a record came from the user's code and the defaults that the index describes."""
-    then, now = record["settings"], entry["settings"]
-    return record["sources"] == entry["sources"] and all(
-        canonical(then[key]) == canonical(now[key]) for key in then.keys() & now.keys()
-    )
+def verified(checkpoint: Path, sha256: str) -> bytes:
+    """A checkpoint's content, if it is the one that its cell's record was written with."""
+    if (
+        checkpoint.exists()
+        and hashlib.sha256(data := checkpoint.read_bytes()).hexdigest() == sha256
+    ):
+        return data
+    try:
+        describe(checkpoint)
+    except (FileNotFoundError, ValueError) as error:
+        raise error if "has the newer format" in str(error) else Damaged(str(error)) from None
+    raise Damaged(f"{checkpoint} has changed since it was written; run the sweep to remake it.")
 
 
 @dataclass(frozen=True)
@@ -85,37 +91,28 @@ class Store:
         return _read(self.folder / "index.json", "iccl sweep")["entries"]
 
     def start(self, entries: list[Record]) -> None:
-        """Write the index, unless the folder holds files that are not ours to replace."""
+        """Write the index and drop the old table, unless those files are not ours to replace."""
         index, table = self.folder / "index.json", self.folder / "table.csv"
         try:
             self.index()
         except (FileNotFoundError, Damaged):
-            if not any(self._cell_files()):
+            if not self._cell_files():
                 for path in filter(Path.exists, (index, table)):
                     raise ValueError(
                         f"{path} is not from a sweep and would be replaced; "
                         "move it, or write to another folder."
                     ) from None
+        table.unlink(missing_ok=True)
         _write(index, "iccl sweep", {"entries": entries})
 
-    def record(self, id: str) -> Record | None:
-        """A finished cell's record."""
-        path = self.folder / f"{id}.json"
-        return _read(path, "iccl cell") if path.exists() else None
-
-    def verify(self, record: Record) -> None:
-        """Check that a cell's checkpoint is the one that its record was written with."""
-        if record["sha256"] is None:
-            return
-        path = self.checkpoint(record["id"])
-        try:
-            describe(path)
-        except (FileNotFoundError, ValueError) as error:
-            if "has the newer format" in str(error):
-                raise
-            raise Damaged(str(error)) from None
-        if hashlib.sha256(path.read_bytes()).hexdigest() != record["sha256"]:
-            raise Damaged(f"{path} has changed since it was written; run the sweep to remake it.")
+    def record(self, entry: Record) -> Record | None:
+        """A cell's record, if it came from the code and the defaults that `entry` describes."""
+        if not (path := self.folder / f"{entry['id']}.json").exists():
+            return None
+        record = _read(path, "iccl cell")
+        then, now = record["settings"], entry["settings"]
+        same = all(canonical(then[key]) == canonical(now[key]) for key in then.keys() & now.keys())
+        return record if same and all(record[k] == entry[k] for k in ("id", "sources")) else None
 
     def keep(self, result: Result) -> None:
         """Write a result: the checkpoint first, so that no record lacks one."""
@@ -132,17 +129,11 @@ class Store:
             text = f"{result.failure}\n\n{result.trace}"
             write_atomically(self.log(result.id), text.encode(errors="replace"))
 
-    def ids(self) -> set[str]:
-        """The cells that have a file here."""
-        return {id for id, _ in self._cell_files()}
-
-    def remove(self, ids: Collection[str]) -> None:
-        """Delete these cells' files."""
-        for id, path in self._cell_files():
-            if id in ids:
+    def remove(self, unwanted: Callable[[str], bool]) -> None:
+        """Delete the files of each cell whose id is `unwanted`."""
+        for path in self._cell_files():
+            if unwanted(path.name.partition(".")[0]):
                 path.unlink()
 
-    def _cell_files(self) -> Iterator[tuple[str, Path]]:
-        for path in sorted(self.folder.glob("*")):
-            if match := _CELL_FILE.fullmatch(path.name):
-                yield match[1], path
+    def _cell_files(self) -> list[Path]:
+        return [path for path in self.folder.glob("*") if _CELL_FILE.fullmatch(path.name)]

@@ -14,7 +14,7 @@ def plain(name: str, value: Any) -> Any:
         value = value.tolist()
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, list | tuple) or (isinstance(value, range) and not value[10**7 :]):
         return [plain(name, item) for item in value]
     if isinstance(value, Mapping):
         return {str(key): plain(f"{name}.{key}", item) for key, item in value.items()}
@@ -23,19 +23,12 @@ def plain(name: str, value: Any) -> Any:
     )
 
 
-def _whole_floats_as_integers(value: Any) -> Any:
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if isinstance(value, list):
-        return [_whole_floats_as_integers(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _whole_floats_as_integers(item) for key, item in value.items()}
-    return value
-
-
 def canonical(value: Any) -> str:
     """One spelling for equal settings: keys are sorted, and 1.0 is 1 (but true is not)."""
-    return json.dumps(_whole_floats_as_integers(value), sort_keys=True, separators=(",", ":"))
+    value = json.loads(
+        json.dumps(value), parse_float=lambda t: x if (x := float(t)) % 1 else int(x)
+    )
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
 def digest(value: Any) -> str:

@@ -1,5 +1,6 @@
 """One cell of a grid: what it is, and how a worker runs it."""
 
+import os
 import random
 import tempfile
 import threading
@@ -7,14 +8,15 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from contextlib import ExitStack, chdir, contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 from iccl import _checks as check
@@ -23,11 +25,13 @@ from iccl.batches import draw
 from iccl.evaluation import Estimate, compare
 from iccl.results.store import Result
 from iccl.results.values import digest, plain
-from iccl.storage import library_versions, load, save
+from iccl.storage import has_nan, library_versions, load, save
 from iccl.sweeps._imports import importing_from
 from iccl.sweeps._parts import Part, without_defaults
 from iccl.training.recipe import Outcome, Training
 from iccl.training.train import train
+
+LONGEST_PAIRED = 10_000  # a longer test prompt is drawn whole only for a model that needs it
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Cell:
     seed: int
     parts: dict[str, Part]
     training: Training | None
+    dtype: torch.dtype = field(default_factory=torch.get_default_dtype)
 
     @cached_property
     def id(self) -> str:
@@ -71,6 +76,7 @@ class Cell:
         if self.training:
             settings |= {f"train.{key}": value for key, value in asdict(self.training).items()}
         sources = {key: part.source for key, part in self.parts.items() if part.source}
+        sources |= {} if self.dtype is torch.float32 else {"dtype": str(self.dtype)}
         return {"id": self.id, "settings": settings, "sources": sources}
 
 
@@ -84,87 +90,86 @@ class Job:
     device: str
     record: dict[str, Any] | None = None
     checkpoint: bytes | None = None
+    cwd: str = field(default_factory=os.getcwd)
 
 
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads share the global generators
+_UNSAID = (DeprecationWarning, ResourceWarning)  # as by Python's own default
 
 
 @contextmanager
-def _reproducible(seed: int, device: str) -> Iterator[None]:
-    """One thread and seeded global generators, all put back afterwards."""
-    place = check.device(device)
+def _reproducible(job: Job, seed: int) -> Iterator[None]:
+    """The same surroundings in any process, all put back afterwards."""
+    place = check.device(job.device)
     gpus = [place.index] if place.type == "cuda" else []
-    with _ONE_AT_A_TIME, torch.random.fork_rng(gpus):
-        threads, python = torch.get_num_threads(), random.getstate()
-        numpy = np.random.get_state()  # noqa: NPY002
-        try:
-            torch.set_num_threads(1)
-            torch.default_generator.manual_seed(seed)
-            for index in gpus:
-                torch.cuda.default_generators[index].manual_seed(seed)
-            random.seed(seed)
-            np.random.seed(seed)  # noqa: NPY002
+    with _ONE_AT_A_TIME, torch.random.fork_rng(gpus), ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        torch.set_num_threads(1)
+        torch.set_default_dtype(job.cell.dtype)
+        for generator in (
+            torch.default_generator,
+            *(torch.cuda.default_generators[i] for i in gpus),
+        ):
+            generator.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        here = chdir(job.cwd if os.path.isdir(job.cwd) else ".")  # a Dask worker may lack it
+        with here, importing_from(job.folders), threadpool_limits(1), torch.inference_mode(False):
             yield
-        finally:
-            torch.set_num_threads(threads)
-            random.setstate(python)
-            np.random.set_state(numpy)  # noqa: NPY002
 
 
 def run(job: Job) -> Result:
     """Run a job. A failure is returned, not raised, so that the other cells go on."""
-    seed = derive_seed(job.cell.seed, job.cell.id)
+    seed, result = derive_seed(job.cell.seed, job.cell.id), Result(job.cell.id)
     try:
-        with (
-            _reproducible(seed, job.device),
-            importing_from(job.folders),
-            tempfile.TemporaryDirectory() as scratch,
-        ):
-            return _run(job, seed, Path(scratch, "model.safetensors"))
-    except (Exception, SystemExit) as error:
-        return _failed(Result(job.cell.id), error)
-
-
-def _failed(result: Result, error: BaseException) -> Result:
-    trace = "".join(traceback.format_exception(error))
-    return replace(result, failure=f"{type(error).__name__}: {error}", trace=trace)
-
-
-def _run(job: Job, seed: int, file: Path) -> Result:
-    started, cell = time.perf_counter(), job.cell
-    built = _build(job, seed)
-    laws = [trial.law.call(job.folders) for trial in job.trials]  # a bad one fails before training
-    model, record, checkpoint = built.get("model"), job.record, job.checkpoint
-    if record is None:
-        with warnings.catch_warnings(record=True) as caught:
+        with _reproducible(job, seed), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default")
-            outcome, status = _experiment(job, seed, built)
-        record = cell.description() | {"cell_seed": seed, "device": job.device}
-        if outcome.model is not None:
-            model = outcome.model
-            save(model, file, notes=record)
-            checkpoint = file.read_bytes()
-        losses = [] if outcome.loss is None else [float(value) for value in outcome.loss]
+            built = _build(job, seed)
+            laws = [trial.law.call(job.folders) for trial in job.trials]  # before any training
+            model, result = _trained(job, seed, built)  # which is kept even if a test fails
+            try:
+                for trial, law in zip(job.trials, laws, strict=True):
+                    result.record["scores"][trial.key] = _score(model, law, trial, job.cell.seed)
+            finally:
+                said = [str(w.message) for w in caught if not issubclass(w.category, _UNSAID)]
+                result.record["warnings"] = list(dict.fromkeys(result.record["warnings"] + said))
+    except (Exception, SystemExit) as error:
+        failure = f"{type(error).__name__}: {error}"
+        return replace(result, failure=failure, trace=traceback.format_exc())
+    return result
+
+
+def _trained(job: Job, seed: int, built: dict[str, Any]) -> tuple[Any, Result]:
+    """The model to test, and the result so far."""
+    started, model = time.perf_counter(), built.get("model")
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "model.safetensors")
+        if job.record:
+            if job.checkpoint:
+                file.write_bytes(job.checkpoint)
+                model = load(file, model=model).to(job.device)
+            return model, Result(job.cell.id, job.record, job.checkpoint)
+        outcome, status = _experiment(job, seed, built)
+        record = job.cell.description() | {"cell_seed": seed, "device": job.device}
+        if not job.trials and isinstance(outcome.model, nn.Module) and has_nan(outcome.model):
+            status = "diverged"  # its rows and its loss are kept
+        elif outcome.model is not None:
+            save(model := outcome.model, file, notes=record)
         record |= {
             "versions": library_versions(),
             "status": status,
-            "warnings": [str(warning.message) for warning in caught],
+            "warnings": [],
             "seconds": round(time.perf_counter() - started, 2),
             "rows": [_row(row) for row in outcome.rows],
             "scores": {},
-            "loss": [float(f"{value:.6g}") for value in losses],
+            "loss": []
+            if outcome.loss is None
+            else [float(f"{float(x):.6g}") for x in outcome.loss],
         }
-    elif checkpoint is not None:
-        file.write_bytes(checkpoint)
-        model = load(file, model=model).to(job.device)
-    scores = dict(record["scores"])
-    result = Result(cell.id, record | {"scores": scores}, checkpoint)
-    try:
-        for trial, law in zip(job.trials, laws, strict=True):
-            scores[trial.key] = _score(model, law, trial, cell.seed)
-    except Exception as error:  # the training is kept, and the tests run again next time
-        return _failed(result, error)
-    return result
+        return model, Result(job.cell.id, record, file.read_bytes() if file.exists() else None)
 
 
 def _build(job: Job, seed: int) -> dict[str, Any]:
@@ -194,35 +199,23 @@ def _experiment(job: Job, seed: int, built: dict[str, Any]) -> tuple[Outcome, st
     model = built["model"]
     if not isinstance(model, nn.Module) or not any(p.requires_grad for p in model.parameters()):
         return Outcome(), "done"  # a classical method has nothing to train
-    assert how and how.prompt_length
-    trained = train(
-        built["tasks"],
-        model=model,
-        prompt_length=how.prompt_length,
-        seed=seed,
-        prompts=how.prompts,
-        queries=how.queries,
-        steps=how.steps,
-        target=how.target,
-        optimizer=how.optimizer,
-        scheduler=how.scheduler,
-        clip=how.clip or None,
-        device=job.device,
-    )
+    shared = "prompt_length prompts queries steps target optimizer scheduler clip"
+    options = {name: getattr(how, name) for name in shared.split()}
+    options["clip"] = options["clip"] or None
+    trained = train(built["tasks"], model=model, seed=seed, device=job.device, **options)
     status = "diverged" if trained.status == "diverged" else "done"
     return Outcome(model=trained.model, loss=trained.history.loss), status
 
 
 def _score(model: Any, law: Any, trial: Trial, seed: int) -> dict[str, Any]:
     """Models of one grid seed meet the same test prompts, so their differences are paired."""
-    scores = compare(
-        {"model": model},
-        law,
-        prompt_length=trial.prompt_length,
-        seed=derive_seed(seed, digest(trial.law.identity()), trial.prompt_length),
-        prompts=trial.prompts,
-        queries=trial.queries,
-    )
+    models, M = {"model": model}, trial.prompt_length
+    if M <= LONGEST_PAIRED:  # beside a predictor that reads examples, any model gets whole prompts
+        c = draw(law, prompts=1, prompt_length=M, seed=0).classes
+        models["chance"] = lambda x, y, queries: queries.new_full((*queries.shape[:2], c), 1 / c)
+    seed = derive_seed(seed, digest(trial.law.identity()), M)
+    sizes = {"prompt_length": M, "prompts": trial.prompts, "queries": trial.queries}
+    scores = compare(models, law, seed=seed, **sizes)
     return _row({"error": scores.error["model"], "accuracy": scores.accuracy["model"]})
 
 

@@ -3,7 +3,6 @@
 import codecs
 import itertools
 import math
-import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -33,11 +32,11 @@ class Entry:
     trials: tuple[Trial, ...]
 
 
-def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read(path: Path) -> dict[str, Any]:
     """A TOML file, as any common editor saves it."""
-    if not Path(path).is_file():
+    if not path.is_file():
         raise FileNotFoundError(f"{path} is not a file; pass the path of a TOML grid.")
-    data = Path(path).read_bytes()
+    data = path.read_bytes()
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's default
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")
@@ -80,20 +79,20 @@ def _whole(name: str, value: Any, least: int = 1) -> int:
     return check.whole(name, int(value) if exact else value, least)
 
 
-def _axis(name: str, value: Any) -> list[Any]:
-    if getattr(value, "ndim", 0) and hasattr(value, "tolist"):
-        value = value.tolist()
-    if not isinstance(value, list | tuple | range):
+def _axis(name: str, value: Any) -> Any:
+    """The values of an axis. A range or an array stays as it is until `_product` has sized it."""
+    if not isinstance(value, list | tuple | range) and not getattr(value, "ndim", 0):
         return [value]
-    if not value:
+    if not len(value[:1]):
         raise ValueError(f"{name}=[] is an axis with no values; give it one or more.")
-    return list(value)
+    return value
 
 
-def _product(*axes: list[Any]) -> Iterator[tuple[Any, ...]]:
-    if (size := math.prod(map(len, axes))) > MOST_CELLS:
+def _product(*axes: Any) -> Iterator[tuple[Any, ...]]:
+    size = math.prod(a.index(a[-1]) + 1 if isinstance(a, range) else len(a) for a in axes)
+    if size > MOST_CELLS:
         raise ValueError(f"the axes make {size:,} cells; keep a block to {MOST_CELLS:,}.")
-    return itertools.product(*axes)
+    return itertools.product(*(a.tolist() if hasattr(a, "tolist") else a for a in axes))
 
 
 def _table(key: str, value: Any) -> Table:
@@ -108,7 +107,7 @@ def _points(key: str, value: Any) -> list[dict[str, Any]]:
     """The tables with no axes that a table, or a list of tables, stands for."""
     return [
         dict(zip(table, values, strict=True))
-        for table in (_table(key, one) for one in _axis(key, value))
+        for table in (_table(key, one) for (one,) in _product(_axis(key, value)))
         for values in _product(*(_axis(f"{key}.{name}", table[name]) for name in table))
     ]
 
@@ -129,7 +128,7 @@ def _block(name: str, shared: Table, block: Table, catalogue: Catalogue) -> list
     both = {**shared, **block}
     if "model" not in both and "cell" not in both:
         raise ValueError("there is no model; add one, such as model = 'OneLayerTransformer'.")
-    seeds = [_whole("seed", seed, 0) for seed in _axis("seed", both.get("seed", 0))]
+    seeds = [_whole("seed", seed, 0) for (seed,) in _product(_axis("seed", both.get("seed", 0)))]
 
     def choices(key: str) -> list[Any]:
         tables = _merged(key, shared, block, catalogue)
@@ -183,7 +182,7 @@ def _trials(
         table = catalogue.inherit({"name": tasks.target} | tasks.options, _table(key, law))
         laws[str(name)] = catalogue.law(key, table)
     key = "test.prompt_length"
-    lengths = dict.fromkeys(_whole(key, one) for one in _axis(key, test["prompt_length"]))
+    lengths = dict.fromkeys(_whole(key, M) for (M,) in _product(_axis(key, test["prompt_length"])))
     prompts = _whole("test.prompts", test["prompts"], 2)
     queries = _whole("test.queries", test["queries"])
     return tuple(Trial(k, law, M, prompts, queries) for k, law in laws.items() for M in lengths)

@@ -1,18 +1,26 @@
 """Find the object that a grid names, with a fingerprint of the code behind it."""
 
 import ast
+import dis
 import importlib
 import importlib.util
 import inspect
+import io
 import os
 import sys
 import sysconfig
+import uuid
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import reduce
+from contextlib import ExitStack, contextmanager
+from functools import _lru_cache_wrapper, cache, cached_property, reduce
 from pathlib import Path
 from types import CodeType
 from typing import Any
+
+import cloudpickle
+import joblib
+from torch import Tensor
 
 import iccl
 from iccl.results.values import digest, remedy
@@ -20,21 +28,17 @@ from iccl.results.values import digest, remedy
 Target = str | Callable[..., Any]  # a name, or an object that has none, as in a notebook
 
 _imported: dict[str, object] = {}  # each module that was named, and the files it was made from
+# Entries of a namespace that say where its code is, or what has run, and not what it does.
+_INCIDENTAL = {"__file__", "__path__", "__cached__", "__spec__", "__loader__", "__firstlineno__"}
+_INCIDENTAL |= {"__builtins__", "__slotnames__", "__warningregistry__", "_cloudpickle_submodules"}
 
 
 def search_path(*first: Path) -> tuple[str, ...]:
     """Where a user's modules may be: `first`, the working folder, and sys.path less libraries."""
     library = Path(sysconfig.get_path("stdlib"))
-    folders = (Path(entry).resolve() for entry in [*map(str, first), "", *sys.path])
-    return tuple(
-        dict.fromkeys(
-            str(folder)
-            for folder in folders
-            if folder.is_dir()
-            and not folder.is_relative_to(library)
-            and not {"site-packages", "dist-packages"} & set(folder.parts)
-        )
-    )
+    folders = dict.fromkeys(Path(entry).resolve() for entry in [*map(str, first), "", *sys.path])
+    own = (f for f in folders if not {"site-packages", "dist-packages"} & set(f.parts))
+    return tuple(str(f) for f in own if f.is_dir() and not f.is_relative_to(library))
 
 
 @contextmanager
@@ -57,7 +61,9 @@ def target_of(value: Any) -> Target:
             f"name={value!r} names nothing; write a name such as 'GaussianMixtures' or "
             "'module:object', or in Python pass a class or function."
         )
-    if value.__module__ == "__main__" or "<" in value.__qualname__:
+    held = getattr(sys.modules.get(value.__module__), value.__qualname__, None)
+    borrows_name = hasattr(value, "__wrapped__") and held is not value
+    if value.__module__ == "__main__" or "<" in value.__qualname__ or borrows_name:
         return value
     return f"{value.__module__}:{value.__qualname__}"
 
@@ -73,7 +79,7 @@ def label(target: Target) -> str:
 def resolve(target: Target, folders: Sequence[str]) -> tuple[Callable[..., Any], str | None]:
     """The object, and a fingerprint of its code unless it is ours. An edited module is reloaded."""
     if not isinstance(target, str):
-        return target, digest(_instructions(target))
+        return target, _fingerprint(target, folders)
     module, colon, name = target.rpartition(":")
     if not colon and name not in iccl.__all__:
         raise ValueError(
@@ -85,13 +91,13 @@ def resolve(target: Target, folders: Sequence[str]) -> tuple[Callable[..., Any],
         raise ValueError(f"{target!r} is not 'module:object'; for laws.py write 'laws:{name}'.")
     try:
         sources = _sources(module, folders)
-        if sources and _imported.get(module) != (sys.modules.get(module), sources):
+        if sources and _imported.get(module) != (sys.modules.get(module), sources, folders):
             for key in sources:
                 sys.modules.pop(key, None)
             importlib.invalidate_caches()
         with importing_from(folders):
             home = importlib.import_module(module)
-        _imported[module] = home, sources
+        _imported[module] = home, sources, folders
     except (Exception, SystemExit) as error:
         raise ValueError(
             f"{target!r} cannot be imported ({type(error).__name__}: {error}); the module must "
@@ -107,10 +113,10 @@ def resolve(target: Target, folders: Sequence[str]) -> tuple[Callable[..., Any],
     if _is_ours(module):
         return found, None
     if module == "__main__":
-        return found, digest(_instructions(found))
+        return found, _fingerprint(found, folders)
     if not sources and str(getattr(home, "__file__", "")).endswith(".py"):  # an installed module
         return found, digest(_text(Path(str(home.__file__))))
-    return found, digest({key: text for key, (_, text) in sources.items()})
+    return found, digest(sources)
 
 
 def _is_ours(module: str) -> bool:
@@ -121,9 +127,9 @@ def _text(path: Path) -> str:
     return importlib.util.decode_source(path.read_bytes())  # without a BOM or carriage returns
 
 
-def _sources(module: str, folders: Sequence[str]) -> dict[str, tuple[Path, str]]:
-    """The file and text of a user's module, and of each module in `folders` that it imports."""
-    found: dict[str, tuple[Path, str]] = {}
+def _sources(module: str, folders: Sequence[str]) -> dict[str, str]:
+    """The text of a user's module, and of each module in `folders` that it imports."""
+    found: dict[str, str] = {}
     waiting, seen = [module], set()
     while waiting:
         name = waiting.pop()
@@ -137,9 +143,9 @@ def _sources(module: str, folders: Sequence[str]) -> dict[str, tuple[Path, str]]
         files = (Path(stem + end) for stem in stems for end in ("/__init__.py", ".py"))
         if (path := next(filter(Path.is_file, files), None)) is None:
             continue
-        found[name] = path, _text(path)
+        found[name] = _text(path)
         package = name if path.name == "__init__.py" else parent
-        for node in ast.walk(ast.parse(found[name][1], path)):
+        for node in ast.walk(ast.parse(found[name], path)):
             if isinstance(node, ast.Import):
                 waiting += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom) and (package or not node.level):
@@ -148,22 +154,46 @@ def _sources(module: str, folders: Sequence[str]) -> dict[str, tuple[Path, str]]
     return found
 
 
-def _instructions(item: Any) -> Any:
-    """What a class or function with no file does: its bytecode and its constants."""
-    if isinstance(item, CodeType):
-        return [item.co_code.hex(), list(item.co_names), _instructions(item.co_consts)]
-    if inspect.isfunction(item):
-        held = [cell.cell_contents for cell in item.__closure__ or ()]
-        defaults = [item.__defaults__, list((item.__kwdefaults__ or {}).values())]
-        return _instructions([item.__code__, defaults, [v for v in held if not callable(v)]])
-    if inspect.isclass(item):
-        return {
-            f"{cls.__name__}.{name}": _instructions(member)
-            for cls in item.__mro__
-            if cls.__module__ == item.__module__
-            for name, member in vars(cls).items()
-            if inspect.isfunction(member) or not name.startswith("_")
-        }
-    if isinstance(item, tuple | list):
-        return [_instructions(part) for part in item]
-    return repr(item) if isinstance(item, int | float | str) else None
+def _fingerprint(item: Any, folders: Sequence[str]) -> str:
+    """The hash of an object's pickle, less what differs between two runs of one notebook."""
+    files: dict[str, str] = {}  # a user's modules count as they are on disk, and as in memory
+    sources = cache(lambda module: _sources(module, folders))
+
+    class Steady(cloudpickle.Pickler):
+        def persistent_id(self, part: Any) -> Any:  # values, in place of addresses and hash order
+            if type(part) is str:
+                return ascii(part).encode()
+            if type(part) is dict:
+                return {key: value for key, value in part.items() if key not in _INCIDENTAL}
+            if type(part) in (set, frozenset):
+                return [type(part), sorted(part, key=repr)]
+            if isinstance(part, _lru_cache_wrapper | cached_property):  # these hide their code
+                return [part.func if isinstance(part, cached_property) else part.__wrapped__]
+            return [part.numpy(force=True), part.requires_grad] if type(part) is Tensor else None
+
+        def reducer_override(self, part: Any) -> Any:
+            if isinstance(part, CodeType):
+                for name in (i.argval for i in dis.Bytecode(part) if i.opname == "IMPORT_NAME"):
+                    files.update(x for k in part.co_names for x in sources(f"{name}.{k}").items())
+                part = part.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
+                return self.dispatch_table[CodeType](part)
+            home = inspect.getmodule(part)
+            if home and (texts := sources(home.__name__)):
+                files.update(texts)
+                if part is home:
+                    return dict, (), vars(home)
+                if home.__name__ not in cloudpickle.cloudpickle.list_registry_pickle_by_value():
+                    cloudpickle.register_pickle_by_value(home)
+                    stack.callback(cloudpickle.unregister_pickle_by_value, home)
+            reduced = super().reducer_override(part)
+            if inspect.isclass(part) and reduced is not NotImplemented and len(reduced) > 2:
+                return reduced[0], reduced[1][:-2], *reduced[2:]  # less its random tracking id
+            return reduced
+
+    try:
+        with ExitStack() as stack:
+            Steady(pickled := io.BytesIO()).dump(item)
+        return joblib.hash([pickled.getvalue(), digest(files)])
+    except Exception as error:
+        warnings.warn(f"{item!r} cannot be pickled ({error}), so it runs anew.", stacklevel=1)
+        return uuid.uuid4().hex

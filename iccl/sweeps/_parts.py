@@ -19,13 +19,14 @@ _KINDS = {"int": "an integer", "float": "a number", "str": "text", "bool": "true
 
 @dataclass(frozen=True)
 class Part:
-    """What to call and with what. `source` is the fingerprint of a user's code."""
+    """What to call and with what. `source` is a fingerprint, and `held` an object with no file."""
 
     target: Target
     options: dict[str, Any]
     defaults: dict[str, Any]
     parameters: tuple[str, ...]
     source: str | None
+    held: Callable[..., Any] | None
 
     def identity(self) -> dict[str, Any]:
         """The name and options, less defaults: spelling one out does not make a new cell."""
@@ -38,8 +39,8 @@ class Part:
 
     def call(self, folders: Sequence[str], **offered: Any) -> Any:
         """Call the object with its options, and with those of `offered` that it names."""
-        function, source = resolve(self.target, folders)
-        if isinstance(self.target, str) and source != self.source:
+        function, source = (self.held, self.source) if self.held else resolve(self.target, folders)
+        if source != self.source:
             raise ValueError(
                 f"The code of {self.target} is not what it was when the sweep began; "
                 "run the sweep again, with the same copy on every worker."
@@ -50,11 +51,8 @@ class Part:
 
 def without_defaults(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The options that differ from their defaults."""
-    return {
-        name: value
-        for name, value in options.items()
-        if name not in defaults or canonical(value) != canonical(defaults[name])
-    }
+    usual = {name: canonical(value) for name, value in defaults.items()}
+    return {name: value for name, value in options.items() if canonical(value) != usual.get(name)}
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
@@ -66,6 +64,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[dict[str, inspect.Paramet
 
 def _typed(name: str, value: Any, annotation: Any) -> Any:
     """`value`, checked and converted if its annotation is made of int, float, str and bool."""
+    value = plain(name, value)
     text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
     kinds = [kind for kind in text.split(" | ") if kind != "None"]
     if not kinds or not set(kinds) <= set(_KINDS) or (value is None and "None" in text):
@@ -85,14 +84,8 @@ def checked_options(key: str, function: Callable[..., Any], given: Mapping[str, 
     named, takes_any = _parameters(function)
     if not takes_any:
         check_keys(key, given, named)
-    return {
-        name: _typed(
-            f"{key}.{name}",
-            plain(f"{key}.{name}", value),
-            named[name].annotation if name in named else Any,
-        )
-        for name, value in given.items()
-    }
+    kinds = {name: parameter.annotation for name, parameter in named.items()}
+    return {name: _typed(f"{key}.{name}", value, kinds.get(name)) for name, value in given.items()}
 
 
 class Catalogue:
@@ -126,9 +119,7 @@ class Catalogue:
     def part(self, key: str, table: Mapping[str, Any]) -> Part:
         """The part that one table with no axes describes."""
         if "name" not in table:
-            raise ValueError(
-                f"{key} has no name; write {key}.name = a name in iccl or 'module:object'."
-            )
+            raise ValueError(f"{key} has no name; give it a name in iccl, or 'module:object'.")
         function, source = self._resolve(table["name"])
         target = target_of(table["name"])
         options = checked_options(key, function, {k: v for k, v in table.items() if k != "name"})
@@ -142,7 +133,8 @@ class Catalogue:
                     defaults[name] = plain(name, parameter.default)
             elif name not in options:
                 raise ValueError(f"{key}.{name} is missing; {label(target)} needs it.")
-        return Part(target, options, defaults, tuple(named), source)
+        held = None if isinstance(target, str) and not target.startswith("__main__:") else function
+        return Part(target, options, defaults, tuple(named), source, held)
 
     def law(self, key: str, table: Mapping[str, Any]) -> Part:
         """A part for a task law. Ours are cheap to build, so their values are checked now."""
@@ -151,8 +143,6 @@ class Catalogue:
             try:
                 part.call(self.folders)
             except ValueError as error:
-                hint = (
-                    " In a grid a list is an axis, so write [[...]] for one value that is a list."
-                )
+                hint = " In a grid a list is an axis, so write [[...]] for one that is a value."
                 raise ValueError(f"{key}: {error}{hint if 'shape' in str(error) else ''}") from None
         return part

@@ -3,20 +3,21 @@
 import logging
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from iccl import _checks as check
-from iccl._runtime import progress
+from iccl._runtime import as_path, progress
 from iccl.results.reading import table_of, varying, write_csv
-from iccl.results.store import Damaged, Record, Result, Store, is_current
+from iccl.results.store import Damaged, Record, Result, Store, verified
 from iccl.results.values import remedy
 from iccl.sweeps import _grid, _workers
 from iccl.sweeps._cell import Job
 from iccl.sweeps._imports import search_path
+from iccl.training.run import TrainingWarning
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -40,7 +41,7 @@ def sweep(
     """Run the cells of a grid that are not finished yet, and return its table.
 
     A cell that fails is marked in the table's ``status`` and runs again next time. A warning says
-    so, and the other cells go on.
+    so, and the other cells go on. The cells' own warnings are given at the end, also on resuming.
 
     Args:
         grid: A TOML file, or a dictionary of the same shape.
@@ -76,13 +77,13 @@ class Plan:
             folders = search_path()
             entries = _grid.expand(grid, folders, "grid")
         elif isinstance(grid, str | os.PathLike):
-            path = Path(grid).expanduser()
+            path = as_path(grid)
             folders = search_path(path.parent)
             entries = _grid.expand(_grid.read(path), folders, str(path))
             out = out or path.with_suffix("" if path.suffix else ".results")
         else:
             raise TypeError(f"grid={grid!r} is not a grid; pass a TOML file or a dictionary.")
-        folder = Path(out).expanduser()
+        folder = as_path(out)
         if folder.exists() and not folder.is_dir():
             raise ValueError(f"out={str(folder)!r} is a file; pass a folder.")
         known = list(dict.fromkeys(entry.block for entry in entries))
@@ -105,29 +106,22 @@ class Plan:
                 found.setdefault(cell["id"], " ".join([block, *words]))
         return found
 
-    def jobs(self, device: str) -> list[Job]:
+    def jobs(self, device: str, *, fresh: bool = False) -> list[Job]:
         """What is left to do: whole cells, and new tests of trained ones."""
-        cells = {entry.cell.id: entry.cell for entry in self.chosen}
-        trials: dict[str, dict[str, Any]] = {id: {} for id in cells}
+        jobs, trials = [], defaultdict[str, dict[str, Any]](dict)
         for entry in self.chosen:
             trials[entry.cell.id] |= {trial.key: trial for trial in entry.trials}
-        jobs, stale = [], 0
-        for id, cell in cells.items():
+        for id, cell in {entry.cell.id: entry.cell for entry in self.chosen}.items():
             try:
-                if record := self.store.record(id):
-                    self.store.verify(record)
+                record = None if fresh else self.store.record(cell.description())
+                sha256 = record["sha256"] if record else None
+                weights = verified(self.store.checkpoint(id), sha256) if sha256 else None
             except Damaged as error:
                 warnings.warn(f"Cell {id} has to run again: {error}", stacklevel=4)
-                record = None
-            if record and not is_current(record, cell.description()):
-                record, stale = None, stale + 1
+                record, weights = None, None
             left = [t for key, t in trials[id].items() if not record or key not in record["scores"]]
             if record is None or left:
-                has_weights = record and record["sha256"]
-                weights = self.store.checkpoint(id).read_bytes() if has_weights else None
                 jobs.append(Job(cell, tuple(left), self.folders, device, record, weights))
-        if stale:
-            log.info("The code or the defaults behind %d stored cells have changed.", stale)
         return jobs
 
     def run(
@@ -140,13 +134,12 @@ class Plan:
         elif workers != 1:
             raise ValueError(f"workers={workers} has no effect on a Dask cluster; leave it out.")
         store, titles, failed = self.store, self.titles(), []
+        entries = [_listed(entry) for entry in self.entries]
         with ExitStack() as stack:
             client = None if scheduler is None else stack.enter_context(_workers.connect(scheduler))
-            jobs = None if fresh else self.jobs(device)
-            store.start([_listed(entry) for entry in self.entries])
-            if jobs is None:
-                store.remove(titles)
-                jobs = self.jobs(device)
+            jobs = self.jobs(device, fresh=fresh)
+            store.start(entries)
+            store.remove(lambda id: fresh and id in titles)
             log.info("%s: %d of %d cells to run.", store.folder, len(jobs), len(titles))
             results = _workers.on_dask(jobs, client) if client else _workers.locally(jobs, workers)
             stack.enter_context(closing(results))
@@ -157,10 +150,19 @@ class Plan:
                     if result.failure is not None:
                         failed.append(result)
             finally:
-                frame = table_of(store, skip_damaged=True)
+                frame = table_of(store, entries, skip_damaged=True)
+                store.start(entries)  # again, in case another grid has run here meanwhile
                 write_csv(frame, store.folder / "table.csv")
-        if prune:
-            store.remove(store.ids() - {entry.cell.id for entry in self.entries})
+        ids = {entry["id"] for entry in entries}
+        store.remove(lambda id: prune and id not in ids)
+        said = defaultdict(list)
+        for id, entry in {e["id"]: e for e in entries if e["id"] in titles}.items():
+            with suppress(Damaged):
+                for text in (store.record(entry) or {}).get("warnings", ()):
+                    said[text].append(titles[id])
+        for text, cells in said.items():
+            where = f"In {len(cells)} of {len(titles)} cells, first in {cells[0]}"
+            warnings.warn(f"{where}: {text}", TrainingWarning, stacklevel=3)
         if failed:
             warnings.warn(
                 f"{len(failed)} of {len(titles)} cells failed and will run again next time. "

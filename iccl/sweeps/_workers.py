@@ -3,9 +3,10 @@
 import os
 import threading
 import time
+import uuid
 from collections.abc import Generator, Iterator
 from concurrent.futures import BrokenExecutor
-from functools import cache
+from contextlib import suppress
 from typing import Any
 
 import psutil
@@ -39,30 +40,23 @@ def locally(jobs: list[Job], workers: int) -> Generator[Result, None, None]:
 def _in_processes(jobs: list[Job], workers: int) -> Iterator[Result]:
     from joblib import Parallel, delayed
 
-    pool = Parallel(workers, backend="loky", batch_size=1, return_as="generator_unordered")
-    return pool(delayed(_run_for)(os.getpid(), job) for job in jobs)
+    # New arguments make joblib start new workers. Old ones hold old modules and surroundings.
+    start = {"initializer": _serve, "initargs": (os.getpid(), uuid.uuid4().hex)}
+    pool = Parallel(workers, backend="loky", batch_size=1, return_as="generator_unordered", **start)
+    return pool(map(delayed(run), jobs))
 
 
-def _run_for(parent: int, job: Job) -> Result:
-    if parent != os.getpid():  # joblib runs jobs in place where it cannot start processes
-        os.environ["ICCL_PROGRESS"] = "0"
-        _end_with(parent)
-    return run(job)
-
-
-@cache
-def _end_with(parent: int) -> None:
-    """Stop this worker if the sweep is killed, since nothing would keep its result."""
+def _serve(parent: int, _: str) -> None:
+    """Start a worker that stops if the sweep is killed, since nothing would keep its result."""
 
     def watch() -> None:
-        try:
+        with suppress(psutil.NoSuchProcess):
             process = psutil.Process(parent)
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
-        except psutil.NoSuchProcess:
-            pass
         os._exit(1)
 
+    os.environ["ICCL_PROGRESS"] = "0"
     threading.Thread(target=watch, daemon=True).start()
 
 

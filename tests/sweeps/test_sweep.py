@@ -14,7 +14,8 @@ import torch
 import iccl
 from iccl import storage
 from iccl.cli import main
-from iccl.sweeps import Training, _results, find, find_all, table
+from iccl.results import reading
+from iccl.sweeps import Training, find, find_all, table
 
 
 def probes(*values):
@@ -239,7 +240,7 @@ def test_the_command_reports_by_its_status(folder, capsys):
 def test_the_book_option_runs_every_stored_grid(folder, calls, monkeypatch):
     book = folder / "stored"
     book.mkdir()
-    monkeypatch.setattr(_results, "BOOK", book)
+    monkeypatch.setattr(reading, "BOOK", book)
     for name, x in {"one": 1, "two": 2}.items():
         (book / f"{name}.toml").write_text(f'blocks.b{x}.cell = {{name = "mine:probe", x = {x}}}')
     for options, expected in [

@@ -1,5 +1,6 @@
 """Real processes: workers, crashes, kills and a Dask cluster on loopback."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
+import torch
 
 import iccl
 from iccl.sweeps import find_all, table
@@ -130,3 +132,46 @@ def test_a_scheduler_that_does_not_answer_is_named(folder):
         with pytest.raises(ValueError, match="cannot be reached"):
             iccl.sweep(PROBES, out="out", scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
     assert not Path("out").exists()
+
+
+def test_workers_have_the_surroundings_of_each_sweep(folder, monkeypatch):
+    def cell():
+        import helper
+
+        seen = [Path("data").read_text(), os.environ["SETTING"], helper.NAME]
+        return {"seen": "".join(seen), "draw": torch.rand(()).item()}
+
+    try:
+        for name, dtype in [("A", torch.float32), ("B", torch.float64)]:
+            (folder / name).mkdir()
+            monkeypatch.chdir(folder / name)
+            monkeypatch.setenv("SETTING", name)
+            Path("data").write_text(name)
+            Path("helper.py").write_text(f"NAME = {name!r}")
+            torch.set_default_dtype(dtype)
+            for workers in (1, 2):
+                iccl.sweep({"cell": cell, "seed": [0, 1]}, out=f"out{workers}", workers=workers)
+            del sys.modules["helper"]
+            assert_same("out1", "out2")
+            assert set(table("out2")["seen"]) == {3 * name}
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot catch a termination")
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_terminated_command_writes_its_own_table(folder, workers):
+    iccl.sweep({"cell": {"name": "mine:probe", "x": 9}}, out="g")
+    Path("g.toml").write_text('cell = { name = "mine:probe", x = [1, 2] }')
+    (folder / "wait-2").touch()
+    command = [sys.executable, "-m", "iccl", "sweep", "g.toml", f"--workers={workers}"]
+    process = subprocess.Popen(command)
+    try:
+        until(lambda: Path("waiting-2").exists() and find_all("g"))
+        process.terminate()
+        assert process.wait(100) == 143
+    finally:
+        process.kill()
+    rows = pd.read_csv("g/table.csv")[["cell.x", "status"]].to_numpy().tolist()
+    assert rows == [[1, "done"], [2, "pending"]]
