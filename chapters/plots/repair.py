@@ -1,0 +1,138 @@
+"""Figures of the chapter on removing the equal-norm assumption."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from iccl import Estimate, FixedTask, Predictor, Prompts, Scores
+from iccl.figures import limits, log_axes, panel, plane, points, style, theory
+from iccl.figures.comparison import plot_by_length
+from iccl.figures.style import Panel
+from iccl.repair import OneLayerRepair
+
+#: Errors by model, and then by length.
+Curves = Mapping[str, Mapping[int, Estimate]]
+#: A model and its error.
+Scored = tuple[OneLayerRepair, Estimate]
+
+_SMALL: dict[str, Any] = {"size": "small", "xticks": [], "yticks": []}
+_BY_LENGTH: dict[str, Any] = {"color": style.look("one-layer repair").colour, "marker": "o"}
+
+
+def boundaries(
+    task: FixedTask, prompt: Prompts, models: Mapping[str, Predictor], errors: Mapping[str, Any]
+) -> list[Panel]:
+    """Each model's answers on one prompt, over the task's Bayes rule."""
+    if task.dim != 2:
+        return [plane.not_a_plane(task.dim)]
+    panels, truth = [], plane.bayes(task.means, task.covariance)
+    for name, model in models.items():
+        title = "paper's model" if name == "transformer" else name
+        ax = plane.plane(f"{title}\nerror {errors[name]:.3f}", **_SMALL)
+        answer = model(prompt.examples, prompt.labels, plane.GRID)
+        plane.shade(ax, answer)
+        plane.boundary(ax, answer, name)
+        plane.boundary(ax, truth, "Bayes rule")
+        plane.mark_means(ax, task.means)
+        ax.plot(0, 0, "+", color=style.INK, markersize=6)
+        ax.set(xlabel="", ylabel="")
+        ax.spines[:].set_visible(True)
+        panels.append(ax)
+    return panels
+
+
+def no_weight(errors: Mapping[float, Estimate], bound: Estimate) -> Panel:
+    """The paper's error at each W = wI, above the bound that holds for every W."""
+    ax = panel("weight $w$", "inference error TV", ylim=(0, limits(0, errors, margin=0.3)[1]))
+    points(ax, list(errors), errors.values(), name="transformer", label="paper's model, $W = wI$")
+    theory(ax, [min(errors), max(errors)], [bound.mean] * 2, label="lower bound for every $W$")
+    if min(errors) > 0:
+        log_axes(ax, "x")
+    ax.legend(loc="upper right")
+    return ax
+
+
+def descent(path: Mapping[int, Scored], limit: Scored, paper: Estimate, step: int) -> list[Panel]:
+    """W and A after `step` steps, and the error along the whole path."""
+    (model, error), (goal, least), panels = path[step], limit, []
+    reach = float(goal.weight.detach().abs().max())
+    for name, now, wanted in [
+        ("W", model.weight.detach(), goal.weight.detach()),
+        ("A", model.quadratic.detach(), goal.quadratic.detach()),
+    ]:
+        word = "diagonal" if wanted.diag().allclose(wanted[0, 0]) else "mean diag."
+        title = f"${name}$: {word} {now.diag().mean():.2f}\n(limit {wanted.diag().mean():.3g})"
+        ax = panel(title=title.replace("-", "−"), grid=False, **_SMALL)
+        ax.imshow(now.numpy(), cmap=style.DIVERGING, vmin=-reach, vmax=reach)
+        ax.spines[:].set_visible(True)
+        panels.append(ax)
+    errors, end = [one for _, one in path.values()], 1.4 * max(path)
+    ylim = limits(errors, least, paper, log=True, margin=0.1)
+    ax = panel("step $t$", "inference error TV", xlim=(-0.2, end), ylim=ylim)
+    log_axes(ax, "y")
+    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    ticks = [0, *(10**k for k in range(int(np.log10(end)) + 1))]
+    ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+    ax.set_xticks([], minor=True)
+    points(ax, list(path), errors, joined=True, label="with the feature", **_BY_LENGTH)
+    ax.plot(step, error.mean, "o", color=style.INK, markerfacecolor="none", markersize=10)
+    ax.axhline(paper.mean, color=style.BLUE, linewidth=1, label="paper's model, trained")
+    theory(ax, [0, end], [least.mean] * 2, label="limit weights")
+    ax.legend(below=True)
+    return [*panels, ax]
+
+
+def _curves(errors: Curves, looks: Mapping[str, dict[str, Any]], **settings: Any) -> Panel:
+    """Errors by length, joined and in their names' colours unless `looks` says otherwise."""
+    settings.setdefault("ylim", limits(errors, log=True))
+    ax = plot_by_length([], {}, legend=False, **settings)
+    for name, curve in errors.items():
+        lengths, look = sorted(curve), looks.get(name, {"name": name, "joined": True})
+        points(ax, lengths, [curve[M] for M in lengths], **look)
+    return ax
+
+
+def ladder(errors: Curves, constants: Mapping[str, Estimate]) -> Panel:
+    """Each model's error against length, over the predicted K/√M."""
+    looks: dict[str, dict[str, Any]] = {
+        "paper": {"name": "transformer", "label": "paper's model", "joined": True},
+        "by length": {"label": "one layer, by length", "markerfacecolor": "none", **_BY_LENGTH},
+        "by counts": {"name": "one-layer repair", "label": "one layer, by counts"},
+        "two steps": {"name": "two-step repair", "label": "two steps: LDA given Λ"},
+    }
+    ax = _curves(errors, looks, size="tall")
+    for name in [name for name in errors if name in constants]:
+        lengths = np.array(sorted(errors[name]))
+        colour = looks[name].get("color") or style.look(looks[name]["name"]).colour
+        theory(ax, lengths, constants[name].mean / lengths**0.5, color=colour)
+    ax.legend(below=True)
+    return ax
+
+
+def priors(errors: Curves) -> Panel:
+    """Error against length under unequal priors."""
+    without = "two steps, no log-counts"
+    ax = _curves(errors, {without: {"color": style.GREY, "label": without, "joined": True}})
+    ax.legend(below=True)
+    return ax
+
+
+def by_name(rounds: Mapping[int, Scores]) -> Curves:
+    """The errors in scores that are keyed by length."""
+    names = next(iter(rounds.values())).error
+    return {name: {M: one.error[name] for M, one in rounds.items()} for name in names}
+
+
+def beside_depth(norms: Curves, varying: Curves, floor: Estimate) -> list[Panel]:
+    """The repairs and the 3-layer model, on the law that they mend and on one that they do not."""
+    ylim, panels = limits(norms, varying, floor, log=True), []
+    for title, errors in {"unequal norms": norms, "covariance varies by task": varying}.items():
+        missing = "" if "3-layer" in errors else "\n(no 3-layer model is stored for this)"
+        panels.append(_curves(errors, {}, title=title + missing, ylim=ylim))
+    lengths = varying["two-step repair"]
+    edges, label = [min(lengths), max(lengths)], "two steps, endless prompt"
+    line = theory(panels[1], edges, [floor.mean] * 2, name="two-step repair", label=label)
+    panels[0].legend(below=True)
+    panels[1].legend(handles=[line], below=True)
+    return panels
