@@ -1,0 +1,111 @@
+"""Figures of tasks in the plane, of the Bayes rule's accuracy, and of errors by length."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from iccl import LDA, Estimate, FixedTask, GaussianMixtures
+from iccl.figures import Control, log_axes, panel, plane, points, style, theory
+from iccl.figures.style import Panel
+
+Curves = Mapping[str, Mapping[Any, Estimate]]
+
+
+def control(label: str, values: Iterable[float], *, near: float) -> Control:
+    """A slider over these values, in order, which opens at the one nearest to `near`."""
+    ordered = sorted(values)
+    return Control(label, ordered, start=min(ordered, key=lambda value: abs(value - near)))
+
+
+def setting(tasks: GaussianMixtures) -> str:
+    """A law, for a caption. Its covariance is given if it is a short diagonal."""
+    d, c, variances = tasks.dim, tasks.classes, tasks.covariance.diag()
+    if d > 8 or not tasks.covariance.equal(variances.diag()):
+        return f"$d = {d}$ and $c = {c}$"
+    listed = ", ".join(f"{variance:g}" for variance in variances.tolist())
+    return rf"$d = {d}$, $c = {c}$ and $\Lambda = \mathrm{{diag}}({listed})$"
+
+
+def growing_prompt(task: FixedTask, learner: LDA, examples: Tensor, labels: Tensor) -> Panel:
+    """One prompt, with the boundary that the learner draws from it and the true one."""
+    if task.dim != 2:
+        return plane.not_a_plane(task.dim)
+    ax, found = plane.plane(size="tall"), learner(examples, labels, plane.GRID)
+    plane.shade(ax, found)
+    plane.scatter(ax, examples[0], labels[0], size=24 if labels.numel() < 100 else 8)
+    plane.boundary(ax, found, "LDA estimated" if learner.covariance is None else "LDA given Λ")
+    plane.boundary(ax, posterior(task), "Bayes rule")
+    ax.legend(below=True)
+    return ax
+
+
+def posterior(task: FixedTask) -> Tensor:
+    """The Bayes rule of a task in the plane, on the grid."""
+    found = plane.bayes(task.means, task.covariance) * (1 if task.priors is None else task.priors)
+    return found / found.sum(-1, keepdim=True)
+
+
+def _regions(ax: Panel, task: FixedTask) -> Panel:
+    best = posterior(task)
+    plane.shade(ax, best)
+    plane.mark_means(ax, task.means)
+    plane.boundary(ax, best, "Bayes rule")
+    return ax
+
+
+def tilted_boundary(task: FixedTask) -> Panel:
+    """The Bayes boundary, with rings of one and two standard deviations around each mean."""
+    if task.dim != 2:
+        return plane.not_a_plane(task.dim)
+    ax = _regions(plane.plane(size="tall"), task)
+    for mean in task.means:
+        plane.ellipse(ax, task.covariance, mean, 1)
+        plane.ellipse(ax, task.covariance, mean, 2, linewidth=0.5)
+    return ax
+
+
+def norms(task: FixedTask) -> Panel:
+    """The Bayes boundaries, with the origin and the ellipse through the first mean."""
+    if task.dim != 2:
+        return plane.not_a_plane(task.dim)
+    found = (task.means @ task.covariance.inverse() * task.means).sum(-1).sqrt()
+    ax = _regions(plane.plane("equal norms" if found.allclose(found[0]) else "unequal norms"), task)
+    plane.ellipse(ax, task.covariance, radius=float(found[0]))
+    ax.plot(0, 0, "+", color="black", markersize=9)
+    return ax
+
+
+def accuracies(accuracy: Curves) -> Panel:
+    """Each rule's accuracy by the distance between the means, against the best possible."""
+    ax = panel(r"distance between the means $\Delta$", "accuracy")
+    for name, curve in accuracy.items():
+        points(ax, list(curve), curve.values(), name=name)
+    distances = torch.linspace(0, max(map(max, accuracy.values())), 50)
+    theory(ax, distances, torch.special.ndtr(distances / 2), label=r"$\Phi(\Delta/2)$")
+    ax.legend()
+    return ax
+
+
+def root_law(errors: Curves, *, method: str | None = None) -> Panel:
+    """Error curves by length, with slope −1/2 through the first. The last is a wrong guess.
+
+    `method` names the look of the first curve, if its own name is not a method's.
+    """
+    ax = panel("test prompt length $M$", "inference error TV")
+    log_axes(ax)
+    hollow = {"marker": "s", "markerfacecolor": "none", "markersize": 7, "color": style.GREY}
+    right, *others = errors
+    for name, curve in errors.items():
+        look: dict[str, Any] = {"name": method or name}
+        if name != right:
+            look = {"joined": True} | (
+                hollow if name == others[-1] else {"name": name, "marker": "^"}
+            )
+        points(ax, sorted(curve), [curve[M] for M in sorted(curve)], label=name, **look)
+    M = np.array(sorted(errors[right]))
+    theory(ax, M, errors[right][M[-1]].mean * (M / M[-1]) ** -0.5, label="slope $-1/2$")
+    ax.legend()
+    return ax
