@@ -1,0 +1,211 @@
+"""Figures of the linear transformer block."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from iccl.figures import limits, log_axes, measured, notice, panel, points, theory
+from iccl.figures.style import GREY, INK, RED, SKY, Panel
+from iccl.papers.linear_block import RegressionTasks, optimal_step
+
+ATTENTION = "squared-loss attention"
+BLOCK = 5  # the look of the block, and of the GD-β that it equals
+
+Row = Mapping[str, Any]
+
+
+def errors(
+    found: Mapping[float, Mapping[str, tuple[Tensor, float]]], strength: float
+) -> list[Panel]:
+    """Each model's errors in two coordinates of w at one strength, on axes that fit them all."""
+    clouds = [miss for models in found.values() for miss, _ in models.values()]
+    if clouds[0].shape[1] < 2:
+        return [notice("This picture shows two coordinates of the task, so it needs d ≥ 2.")]
+    x, y = (1.04 * max(float(miss[:, k].abs().max()) for miss in clouds) for k in (0, 1))
+    x = max(x, 2 * y)  # as wide as the panel
+    panels = []
+    for (name, (miss, risk)), colour in zip(found[strength].items(), (SKY, RED), strict=True):
+        ax = panel(
+            "error in $w_1$", "error in $w_2$", title=f"{name}: risk {risk:.2f}", size="short"
+        )
+        ax.set(xlim=(-x, x), ylim=(-y, y), aspect="equal")
+        ax.scatter(miss[:, 0], miss[:, 1], s=6, color=colour, linewidths=0, alpha=0.8)
+        panels.append(ax)
+    return panels
+
+
+def preconditioner(fits: Mapping[str, Row]) -> Panel:
+    """Each entry of Γ from least squares, against the formula."""
+    ax = panel(r"entry of $\Gamma^*$, by the formula", "entry fitted to prompts")
+    span = limits([one["formula"] for one in fits.values()], margin=0.03)
+    theory(ax, span, span)
+    for k, (name, one) in enumerate(fits.items()):
+        bars = np.ravel(one["stderr"]) if "stderr" in one else None
+        measured(ax, np.ravel(one["formula"]), np.ravel(one["found"]), bars, name=k, label=name)
+    ax.legend(loc="upper left")
+    return ax
+
+
+def newton(distances: Mapping[str, Mapping[int, float]], kappa: float) -> Panel:
+    """The trained preconditioner's distance from H⁻¹, by prompt length."""
+    if not 0 < kappa < 1e12:
+        return notice("This figure needs an invertible Ψ, to set against a singular one.")
+    ylim = limits(distances, log=True, margin=0.12)
+    ax = panel("prompt length $M$", r"distance of $\Gamma$ from $H^{-1}$", ylim=ylim)
+    log_axes(ax)
+    dense = np.geomspace(min(distances["invertible"]), max(distances["invertible"]), 40)
+    theory(ax, dense, kappa / (dense + kappa), label=r"$\kappa / (M + \kappa)$")
+    for (name, found), look in zip(distances.items(), (BLOCK, 9), strict=True):
+        measured(ax, list(found), list(found.values()), name=look, label=rf"{name} $\Psi$")
+    ax.legend(loc="lower left")
+    return ax
+
+
+def gap(gaps: Mapping[float, Row], M: int) -> tuple[Panel, Panel]:
+    """The best LSA's excess risk against the squared length of the tasks' mean, if not zero."""
+    strengths = sorted(s for s in gaps if s)
+    size = np.array(strengths) ** 2
+    zero, attention = (np.array([gaps[s][key] for s in strengths]) for key in ("zero", "attention"))
+    label = r"squared size of the mean $\|\beta^*\|_H^2$"
+    left, right = panel(label, "excess risk"), panel(label, r"excess risk / $\|\beta^*\|_H^2$")
+    log_axes(left)
+    log_axes(right, "x")
+    for ax, unit in ((left, np.ones_like(size)), (right, size)):
+        ax.plot(size, zero / unit, color=GREY, lw=1, label=r"best step from $\beta = 0$")
+        measured(ax, size, attention / unit, name=ATTENTION, label="best LSA found")
+        theory(ax, size, size / (M + 1) / unit, label="lower bound")
+    left.set_ylim(top=2 * left.get_ylim()[1])  # room for the legend
+    right.set_ylim(bottom=0)
+    left.legend(loc="upper left")
+    return left, right
+
+
+def bayes(by_snr: Sequence[Row]) -> tuple[Panel, Panel]:
+    """The best step and the ridge estimator by signal-to-noise ratio, and their ratio."""
+    ordered = sorted(by_snr, key=lambda row: row["snr"])
+    rows = {key: [row[key] for row in ordered] for key in ordered[0]}
+    snr, label = rows["snr"], r"signal-to-noise ratio $\mathrm{tr}\,P / \sigma^2$"
+    left, right = panel(label, r"risk above $\sigma^2$"), panel(label, "ratio of the two")
+    log_axes(left)
+    log_axes(right)
+    theory(left, snr, rows["formula"], name=BLOCK)
+    points(left, snr, rows["step"], name=BLOCK, label=r"best GD-$\beta$")
+    points(left, snr, rows["ridge"], name="Bayes rule", label="Bayes ridge", joined=True)
+    dense = np.geomspace(snr[0], snr[-1], 50)
+    theory(right, dense, 1 + 2 * dense, label="bound $1 + 2\\,$SNR")
+    points(right, snr, rows["ratio"], name=BLOCK, label="measured")
+    left.legend(loc="lower left")
+    right.legend(loc="upper left")
+    return left, right
+
+
+def landscape(
+    paths: Sequence[Sequence[tuple[float, float]]], tasks: RegressionTasks, M: int
+) -> Panel:
+    """Paths of (β, Γ) in one dimension, over the level sets of the formula for the risk."""
+    best = optimal_step(tasks, prompt_length=M)
+    star, xy = (best.start.item(), best.preconditioner.item()), np.array(paths)
+    spans = (limits(xy[..., k], star[k], margin=0.045) for k in (0, 1))
+    beta, Gamma = np.meshgrid(*(np.linspace(*span, 120) for span in spans))
+    H, Psi, m = tasks.second_moment.item(), tasks.task_covariance.item(), tasks.input_mean.item()
+    kept = (1 - Gamma * H) ** 2 + 2 * Gamma**2 * (H**2 - m**4) / M
+    noise = tasks.noise**2 * (1 + (Gamma * H) ** 2 / M)
+    height = H * (Psi + (beta - star[0]) ** 2) * kept + noise
+    ax = panel(r"start $\beta$", r"step $\Gamma$", title="$d = 1$", grid=False)
+    levels = np.geomspace(1.28 * height.min(), max(0.6 * height.max(), 2 * height.min()), 10)
+    ax.contour(beta, Gamma, height, levels, colors=GREY, linewidths=0.5)
+    for path in xy:
+        ax.plot(*path.T, color=RED, linewidth=1.2, marker="o", markevery=[0], markersize=4)
+    ax.plot(*star, "*", color=INK, markersize=10)
+    return ax
+
+
+def flow(flows: Row, dim: int) -> Panel:
+    """The excess risk along gradient flow, from each start, until it nears rounding error."""
+    ylim = limits(np.maximum(flows["excess"], 1e-7), log=True, margin=0.1)
+    ax = panel("time $t$", "excess risk", title=f"$d = {dim}$", ylim=ylim)
+    log_axes(ax)
+    for excess in flows["excess"]:
+        ax.plot(flows["times"], np.maximum(excess, 1e-12), color=RED, linewidth=1.2)
+    return ax
+
+
+def training(run: Row, step: int) -> tuple[Panel, Panel]:
+    """The block's answers against the optimal step's at one step, and the distance at all."""
+    optimal, answers, distance = run["optimal"][:200], run["answers"][step][:200], run["distance"]
+    reach = 1.1 * np.quantile(np.abs(np.asarray(optimal)), 0.99)  # all but the odd outlier
+    span = (-reach, reach)
+    left = panel(r"answer of the optimal GD-$\beta$", "answer of the block", size="short")
+    left.set(xlim=span, ylim=span)
+    theory(left, span, span)
+    measured(left, optimal, answers, name=BLOCK, markersize=3)
+    ylim = limits([one.mean for one in distance.values()], log=True, margin=0.15)
+    right = panel("step $t$", "squared difference", size="short", ylim=ylim)
+    log_axes(right, "y")
+    theory(right, np.arange(len(run["excess"])), run["excess"], label="excess risk")
+    points(right, list(distance), distance.values(), name=BLOCK)
+    right.axvline(step, color=GREY, linewidth=1)
+    right.legend(loc="upper right")
+    return left, right
+
+
+def ablations(
+    block: float,
+    no_skip: float,
+    altered: Mapping[str, tuple[float, float]],
+    pads: Mapping[str | None, float],
+) -> Panel:
+    """Each variant's excess risk at the end of training, and the prediction where there is one."""
+    names = {"merged": "merged matrices", "value 1": "value of 1 entry"}
+    blocks = {
+        "block": (block, 0),
+        **{
+            names.get(name, name.replace("key ", "keys of ")): pair
+            for name, pair in sorted(altered.items(), key=lambda item: item[1][1])
+        },
+        "no skip": (no_skip, pads.get(None, np.nan)),
+    }
+    kinds = {None: "", "token": ", token of ones", "row": ", row of ones"}
+    layers = {
+        "LSA" + kinds.get(kind, ", learned token"): (end, np.nan if kind in kinds else 0)
+        for kind, end in pads.items()
+    }
+    ends, wanted = np.array([*blocks.values(), *layers.values()]).T
+    rows, split = np.arange(len(ends)), len(blocks)
+    ax = panel("excess risk", size="tall", ylim=(len(rows) - 0.4, -0.6))
+    ax.set_yticks(rows, [*blocks, *layers])
+    ax.plot(wanted, rows, "|", color=INK, markersize=14, label="predicted")
+    measured(ax, ends[:split], rows[:split], name=BLOCK, markersize=6)
+    measured(ax, ends[split:], rows[split:], name=ATTENTION, markersize=6, label=None)
+    ax.legend(loc="upper right")
+    return ax
+
+
+def softmax(deep: Sequence[Row], rivals: Row) -> tuple[Panel, Panel]:
+    """The stored softmax transformers' final risks, and their training at the largest mean."""
+    strengths = sorted({row["strength"] for row in deep})
+    span, block, ridge = (-0.5, len(strengths) - 0.5), rivals["block"], rivals["bayes"].mean
+    ylim = limits([row["risk"] for row in deep], block, ridge, margin=0.18)
+    left = panel(r"size of the mean $\|\beta^*\|_H$", "risk", xlim=span, ylim=ylim)
+    left.set_xticks(range(len(strengths)), [f"{s:g}" for s in strengths])
+    theory(left, span, [block] * 2, name=BLOCK, label="best linear block")
+    theory(left, span, [ridge] * 2, label="Bayes ridge")
+    right = panel("step $t$", "training risk", title=rf"$\|\beta^*\|_H = {strengths[-1]:g}$")
+    log_axes(right, "y")
+    for name, mlp, series, side in [("with MLPs", True, 6, -1), ("without MLPs", False, 2, 1)]:
+        for place, strength in enumerate(strengths):
+            rows = [row for row in deep if (row["strength"], row["mlp"]) == (strength, mlp)]
+            x = place + side * 0.16 + np.linspace(-0.075, 0.075, len(rows))
+            label = None if place else name
+            measured(left, x, [row["risk"] for row in rows], name=series, label=label)
+        for row in rows:
+            means = row["curve"][1:].unfold(0, 100, 100).mean(1)
+            steps = 50 + 100 * np.arange(len(means))
+            measured(right, steps, means, name=series, joined=True, markersize=2.5, linewidth=0.6)
+    if max(row["risk"] for row in deep) < ridge + 0.25 * (block - ridge):  # the middle is empty
+        left.legend(loc="center")
+    else:
+        left.legend(below=True)
+    return left, right
