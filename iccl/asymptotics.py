@@ -1,6 +1,7 @@
 """What long prompts do: the first-order term of W*, and the leading term of the inference error.
 
-No prompt is drawn here. Each formula is an average over tasks and queries alone.
+Each formula is an average over tasks and queries alone. Only :func:`trained_correction` draws
+prompts, to measure what the formulas predict.
 """
 
 import math
@@ -18,23 +19,85 @@ from iccl.batches import CHUNK
 from iccl.evaluation import Estimate
 from iccl.tasks import FixedTask, GaussianMixtures
 from iccl.training.objective import eigenspaces
+from iccl.training.train import train
 
-__all__ = ["Correction", "first_order_correction", "leading_error", "two_class_expansion"]
+__all__ = [
+    "Correction",
+    "first_order_correction",
+    "leading_error",
+    "trained_correction",
+    "two_class_expansion",
+]
 
 GROUPS = 100  # independent parts of a sample, whose spread gives the standard error
+MOST_ROWS = 800_000  # prompts × classes in one fit, which keeps its memory small
 
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The limit of N·G, where :math:`W^* = c(\\Lambda^{-1} + G)`.
+    """G, or the limit of N·G, where :math:`W^* = c(\\Lambda^{-1} + G)`.
 
     Attributes:
-        matrix: The limit, d×d.
+        matrix: The estimate, d×d.
         stderr: Each entry's Monte Carlo error.
     """
 
     matrix: Tensor
     stderr: Tensor
+
+    def entry(self, row: int, column: int) -> Estimate:
+        """One entry, with its standard error."""
+        return Estimate(float(self.matrix[row, column]), float(self.stderr[row, column]))
+
+
+def _check_law(tasks: object) -> None:
+    if not isinstance(tasks, GaussianMixtures):
+        raise TypeError(
+            f"tasks={tasks!r} is not the law that the formula is for; "
+            "pass iccl.GaussianMixtures(dim, classes, covariance)."
+        )
+
+
+def trained_correction(
+    tasks: GaussianMixtures,
+    *,
+    prompt_length: int,
+    prompts: int = 200_000,
+    use_symmetry: bool = True,
+    seed: int = 0,
+) -> Correction:
+    r"""The matrix G in :math:`W^* = c(\Lambda^{-1} + G)`, measured by training.
+
+    It calls :func:`iccl.train` with Newton's method, and from 100 examples a class on with the
+    control variate, so that one sample size resolves G at every length. A large sample is fitted
+    in equal parts, which are averaged. The chapter "Where descent ends" shows the code.
+
+    Args:
+        tasks: The training law.
+        prompt_length: The training length N.
+        prompts: The size of the whole sample.
+        use_symmetry: As in :func:`iccl.train`. If false, every entry is fitted freely.
+        seed: Fixes the sample.
+    """
+    _check_law(tasks)
+    c, prompt_length = tasks.classes, check.whole("prompt_length", prompt_length)
+    parts = math.ceil(check.whole("prompts", prompts) * c / MOST_ROWS)
+    limit = c * tasks.covariance.inverse().contiguous()
+    total, variance = torch.zeros_like(limit), torch.zeros_like(limit)
+    for part in range(parts):
+        run = train(
+            tasks,
+            prompt_length=prompt_length,
+            prompts=prompts // parts,
+            seed=derive_seed(check.whole("seed", seed, 0), part),
+            method="newton",
+            start=limit,
+            use_symmetry=use_symmetry,
+            control_variate=prompt_length >= 100 * c,  # it cancels the noise of long prompts only
+        )
+        assert run.weight_stderr is not None
+        total, variance = total + run.weight, variance + run.weight_stderr**2
+    return Correction((total / parts - limit) / c, variance.sqrt() / parts / c)
 
 
 def _draws(
@@ -73,11 +136,7 @@ def first_order_correction(
         draws: How many tasks, each with one query, to average over.
         seed: Fixes them.
     """
-    if not isinstance(tasks, GaussianMixtures):
-        raise TypeError(
-            f"tasks={tasks!r} is not the law that the formula is for; "
-            "pass iccl.GaussianMixtures(dim, classes, covariance)."
-        )
+    _check_law(tasks)
     c, basis = tasks.classes, eigenspaces(tasks.covariance)
     factor = torch.linalg.cholesky(tasks.covariance)
     curvatures, pulls = [], []
