@@ -9,9 +9,14 @@ from scipy.stats import foldnorm
 
 import iccl
 from iccl import asymptotics
-from iccl.asymptotics import first_order_correction, leading_error, two_class_expansion
+from iccl.asymptotics import (
+    first_order_correction,
+    leading_error,
+    trained_correction,
+    two_class_expansion,
+)
 from iccl.training.objective import eigenspaces
-from iccl_book.claims._shrinkage import slope_allowance
+from iccl_book._chapter import experiments
 
 COVARIANCE = torch.tensor([[2.0, 1.0, 0.0], [1.0, 2.0, 0.5], [0.0, 0.5, 1.0]]).double()
 
@@ -144,10 +149,41 @@ def test_a_zero_query_has_no_error():
     assert leading_error(torch.eye(2), task, prompt_length=5, draws=2).mean == 0
 
 
-def test_slope_allowance_is_reached_by_the_worst_errors():
-    x, relative = np.array([1, 3, 10, 100]), np.array([0.04, 0.03, 0.02, 0.01])
-    worst = np.polyfit(np.log(x), relative * [-1, -1, 1, 1], 1)[0]
-    assert slope_allowance(x, relative) == pytest.approx(worst)
+@pytest.mark.parametrize("classes", [2, 4])
+def test_training_on_long_prompts_finds_the_first_order_correction(classes):
+    tasks, N = iccl.GaussianMixtures(3, classes, COVARIANCE), 10**7
+    G = trained_correction(tasks, prompt_length=N, prompts=40_000)
+    G1 = first_order_correction(tasks, draws=40_000)
+    assert ((N * G.matrix - G1.matrix).abs() < 5 * G1.stderr.hypot(N * G.stderr)).all()
+    assert G.entry(0, 1) == iccl.Estimate(float(G.matrix[0, 1]), float(G.stderr[0, 1]))
+    assert G.entry(0, 0).stderr < -G.entry(0, 0).mean / 10
+
+
+def test_a_sample_fitted_in_parts_states_its_spread_over_seeds(monkeypatch):
+    monkeypatch.setattr(asymptotics, "MOST_ROWS", 2000)  # four parts
+    tasks = iccl.GaussianMixtures(2, 2)
+    found = [
+        trained_correction(tasks, prompt_length=50, prompts=4000, seed=seed).entry(0, 0)
+        for seed in range(30)
+    ]
+    spread, stated = np.std([G.mean for G in found]), np.mean([G.stderr for G in found])
+    assert abs(math.log(spread / stated)) < 0.4
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"prompt_length": 199, "prompts": 3000},
+        {"prompt_length": 200, "prompts": 3000, "use_symmetry": False},
+        {"prompt_length": 1000, "prompts": 400_002},  # two parts
+    ],
+)
+def test_trained_correction_is_the_one_that_the_book_shows(options):
+    tasks = iccl.GaussianMixtures(2, 2, [[2, 1], [1, 2]])
+    ours = trained_correction(tasks, seed=1, **options)
+    shown = experiments("minimiser").trained_correction(tasks, seed=1, **options)
+    assert torch.allclose(ours.matrix, shown.matrix, rtol=1e-9, atol=0)
+    assert torch.allclose(ours.stderr, shown.stderr, rtol=1e-9, atol=0)
 
 
 PAPER, UNEQUAL = iccl.GaussianMixtures(2, 2), iccl.UnequalNorms(2, 2)
@@ -160,6 +196,11 @@ LOPSIDED = iccl.FixedTask([[1, 0], [0, 1]], priors=[0.9, 0.1])
         (lambda: first_order_correction(UNEQUAL), "tasks=UnequalNorms"),
         (lambda: first_order_correction(PAPER, draws=10), "draws=10"),
         (lambda: first_order_correction(iccl.GaussianMixtures(400, 2), draws=100), "in doubt"),
+        (lambda: trained_correction(UNEQUAL, prompt_length=9), "tasks=UnequalNorms"),
+        (lambda: trained_correction(PAPER, prompt_length=0), "prompt_length=0"),
+        (lambda: trained_correction(PAPER, prompt_length=9, prompts=0), "prompts=0"),
+        (lambda: trained_correction(PAPER, prompt_length=9, prompts=1e5), "prompts=100000.0"),
+        (lambda: trained_correction(PAPER, prompt_length=9, seed=-1), "seed=-1"),
         (lambda: two_class_expansion(dim=1), "dim=1"),
         (lambda: two_class_expansion(dim=5, noise=0), "noise=0"),
         (lambda: leading_error(torch.eye(2), UNEQUAL, prompt_length=9), "tasks=UnequalNorms"),
