@@ -57,5 +57,6 @@ def notice(text: str) -> Panel:
     """A panel that says why there is nothing to draw at these settings."""
     ax = panel(size="short", grid=False)
     ax.set_axis_off()
-    ax.text(0.5, 0.5, textwrap.fill(text, 42), ha="center", va="center", fontsize=9.5, color=INK)
+    middle: dict[str, Any] = {"ha": "center", "va": "center", "transform": ax.transAxes}
+    ax.text(0.5, 0.5, textwrap.fill(text, 42), fontsize=9.5, color=INK, **middle)
     return ax

@@ -39,7 +39,7 @@ class Control:
 
     Attributes:
         label: A word and a symbol, such as ``"prompt length $N$"``.
-        values: The positions. A continuous quantity needs nine or more.
+        values: The positions. In the built book a continuous quantity needs nine or more.
         start: The opening value; the nearest position is taken. By default, the middle number
             or the first word.
         format: The format of floats in the read-out.
@@ -57,18 +57,21 @@ class Control:
         texts = self.texts
         if not self.label.strip():
             raise ValueError("label is empty: name the quantity with a word and a symbol")
-        if len(set(texts)) < max(2, len(texts)):
+        strict = is_static()  # in a notebook, a reader may cut an experiment down to one value
+        if len(set(texts)) < max(1 + strict, len(texts)):
             raise ValueError(
                 f"the values of {self.label!r} read {texts}: give two or more that differ, "
                 "or a finer format"
             )
-        if self.numeric and len(values) < 9 and any(isinstance(each, float) for each in values):
+        if strict and self.numeric and len(values) < 9 and float in map(type, values):
             raise ValueError(
                 f"{self.label!r} has {len(values)} values: a continuous quantity needs nine or "
                 "more (or pass words, to get buttons)"
             )
         if self.start is not None and not (
-            min(values) <= self.start <= max(values) if self.numeric else self.start in values
+            not strict or min(values) <= self.start <= max(values)
+            if self.numeric
+            else self.start in values
         ):
             raise ValueError(f"start={self.start!r} is outside the values of {self.label!r}")
 

@@ -227,4 +227,12 @@ def test_limits_hold_nested_values_and_error_bars():
 def test_a_notice_passes_the_builds_checks_of_legibility(shown):
     panel = notice("This is a picture of the plane, so it needs d = 2. These data have d = 20.")
     show(panel, alt=ALT)
-    assert len(shown) == 1 and "d = 20" in " ".join(panel.texts[0].get_text().split())
+    picture = Image.open(io.BytesIO(base64.b64decode(shown[0]["image/png"]))).convert("L")
+    assert (np.asarray(picture) < 128).sum() > 1000
+
+
+@pytest.mark.parametrize("values", [[0.5], [0.25, 0.5]])
+def test_in_a_notebook_a_slider_survives_a_shorter_list(shown, monkeypatch, values):
+    monkeypatch.delenv("ICCL_STATIC")
+    slider(line, slope=Control("slope", values, start=2), alt=ALT)
+    assert shown[0].children[1].value == "0.5"
