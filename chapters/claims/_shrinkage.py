@@ -9,7 +9,6 @@ from iccl.asymptotics import Correction, two_class_expansion
 from iccl.claims import Comparison
 
 from .._chapter import needs
-from ._slopes import slope_allowance  # noqa: F401
 
 NEXT_TERM = 3  # bounds G's 1/N² term over its 1/N term, in units of ‖ΛG‖; a test measures it
 BECAUSE_NEXT_TERM = "the next term of G, whose relative size on shorter prompts is under 3‖ΛG‖"
