@@ -11,11 +11,18 @@ import venv
 from dataclasses import dataclass
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from booktools import ROOT
 from booktools.launch import SETTING, build_wheel, wheel_name
 
+EXECUTE = """
+import sys, nbclient, nbformat
+notebook = nbformat.read(sys.argv[1], 4)
+nbclient.NotebookClient(notebook, timeout=600, startup_timeout=180).execute()
+nbformat.write(notebook, sys.argv[1])
+"""
 MYST = {
     "directive": r"(```|:::)+\s*\{|^\W*:::",
     "role": r"\{[a-z:-]+\}`",
@@ -130,6 +137,11 @@ class Reader:
         )
         assert not (check and result.returncode), result.stdout + result.stderr
         return result
+
+    def execute(self, notebook, **variables):
+        nbformat.write(notebook, path := self.home / "notebook.ipynb")
+        self.run("-c", EXECUTE, path, **variables)
+        return nbformat.read(path, 4)
 
     def imported_from(self):
         code = "import importlib.util as u; s = u.find_spec('iccl'); print(s.origin if s else '')"

@@ -16,13 +16,6 @@ from booktools.launch import wheel_name
 
 pytestmark = pytest.mark.slow
 
-EXECUTE = """
-import sys, nbclient, nbformat
-notebook = nbformat.read(sys.argv[1], 4)
-nbclient.NotebookClient(notebook, timeout=600, startup_timeout=180).execute()
-nbformat.write(notebook, sys.argv[1])
-"""
-
 
 def is_executable(name):
     source = ROOT / "chapters" / f"{name}.md"
@@ -87,9 +80,7 @@ def executions(request, site, new_reader, tmp_path_factory):
         shutil.copy(site / "wheels" / wheel_name(), reader.home)
         notebook = read(site, name)
         notebook.cells.append(nbformat.v4.new_code_cell("import iccl; print(iccl.__file__)"))
-        nbformat.write(notebook, path := reader.home / f"{name}.ipynb")
-        reader.run("-c", EXECUTE, path, ICCL_CLAIMS_CACHE=str(claims))
-        return reader, nbformat.read(path, 4)
+        return reader, reader.execute(notebook, ICCL_CLAIMS_CACHE=str(claims))
 
     selected = [
         item.callspec.params["name"]

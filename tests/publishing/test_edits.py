@@ -1,0 +1,60 @@
+"""A reader edits a main chapter's notebook, away from the checkout, and the page follows."""
+
+import shutil
+
+import nbformat
+import pytest
+
+from booktools.launch import wheel_name
+
+pytestmark = pytest.mark.slow
+
+#: For each chapter: the edits, which include those that it suggests; how many figures must be
+#: redrawn; and words that a caption must then have.
+EDITS = {
+    "prompts": (
+        {"dim=5, classes=2,": "dim=3, classes=5,", "[1, 1, 1, 2, 3]": "[1, 2, 4]"},
+        1,
+        "c = 5",
+    ),
+    "attention": (
+        {
+            "dim=5, classes=2, covariance=[1, 1, 1, 2, 3]": "dim=2, classes=2, covariance=[1, 4]",
+            "seed=0):": "seed=4):",
+        },
+        3,
+        "d = 2",
+    ),
+    "convergence": (
+        {"dim=5, classes=2)": "dim=3, classes=3, covariance=[1, 2, 3])", "N=100": "N=60"},
+        4,
+        "d = 3",
+    ),
+    "many-classes": ({"[3, 5]": "[3, 4, 5]", "dim=5, classes=3)": "dim=3, classes=4)"}, 2, ""),
+    "lda": ({"GaussianMixtures(dim=5,": "GaussianMixtures(dim=20,"}, 5, "d = 20"),
+}
+
+
+def shown(notebook, kind):
+    outputs = (output for cell in notebook.cells for output in cell.get("outputs", []))
+    return [output.data[kind].strip() for output in outputs if kind in output.get("data", {})]
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_at_a_second_setting_the_figures_and_cards_follow(name, site, new_reader):
+    edits, redrawn, words = EDITS[name]
+    notebook, reader = nbformat.read(site / "notebooks" / f"{name}.ipynb", 4), new_reader()
+    experiments = [cell for cell in notebook.cells if "experiment" in cell.metadata.get("tags", [])]
+    for old, new in edits.items():
+        assert any(old in cell.source for cell in experiments), old
+        for cell in experiments:
+            cell.source = cell.source.replace(old, new)
+    shutil.copy(site / "wheels" / wheel_name(), reader.home)
+    edited = reader.execute(notebook, ICCL_STATIC="1")  # which draws every frame of every slider
+
+    built = nbformat.read(site.parent / "jupyter_execute/chapters" / f"{name}.ipynb", 4)
+    before, after = shown(built, "text/html"), shown(edited, "text/html")
+    figures = [[html for html in page if 'class="iccl-figure"' in html] for page in (before, after)]
+    assert sum(old != new for old, new in zip(*figures, strict=True)) >= redrawn
+    assert any(words in figure for figure in figures[1])
+    assert any("at your settings" in html and "<table>" in html for html in after)
