@@ -90,12 +90,12 @@ def fit(
     N, steps = check.whole("prompt_length", prompt_length), check.whole("steps", steps)
     eta, V, p = check.positive("step_size", step_size), tasks.vectors, tasks.probabilities
     check.fits(f"steps={steps}", 5 * steps * max(V.shape) ** 2, "take fewer, longer steps")
-    losses, attention = [], []
+    # Whole blocks: a list of small tensors pins the freed memory between them.
+    losses, attention = V.new_empty(steps + 1, len(V)), V.new_empty(steps + 1, len(V), len(V))
 
-    def evaluate(_: int, Q: Tensor) -> tuple[float, Tensor]:
+    def evaluate(t: int, Q: Tensor) -> tuple[float, Tensor]:
         found = moments(Q, tasks, N, model.softmax)
-        losses.append(found.loss)
-        attention.append(found.attention)
+        losses[t], attention[t] = found.loss, found.attention
         return float(p @ found.loss), V.T @ (found.gradient.T * p) @ V
 
     history, overflowed = descend(evaluate, start, step_size=eta, steps=steps)
@@ -108,9 +108,9 @@ def fit(
         FeatureAttention(
             dim=model.dim, weight=path[-1], softmax=model.softmax, residual=model.residual
         ),
-        torch.stack(losses[: len(path)]),
+        losses[: len(path)],
         V @ path.mT @ V.T,
-        torch.stack(attention[: len(path)]),
+        attention[: len(path)],
     )
 
 
