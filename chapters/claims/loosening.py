@@ -1,142 +1,59 @@
 """Claims about the dense layer, the decoders, and pre-training on two kinds of task."""
 
-import copy
 import math
-from functools import cache, partial
-from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from iccl._runtime import derive_seed
-from iccl.attention import OneLayerTransformer
-from iccl.claims._claim import claim
-from iccl.claims._evidence import Comparison, Evidence
-from iccl.deep import DenseAttention, mixed
-from iccl.evaluation import Estimate
-from iccl.predictors import batch_logits
-from iccl.tasks import GaussianMixtures
-from iccl.training.descent import optimise
-from iccl.training.train import cross_entropy, train
+from iccl import Estimate, GaussianMixtures
+from iccl.claims import Comparison, Evidence
 
-from . import _deep as deep
-from ._deep import CLASSES, DIM, PAPER, below, pooled, ratio, spread
+from .._chapter import Chapter, needs
+from ._deep import Curves, Tables, averaged, below, is_white, need_stored, pooled, ratio, spread
 
-ours = partial(claim, source="book", chapter="loosening")
-
-TEST_LENGTHS = {10: (5, 10, 15, 20, 40, 100), 100: (25, 50, 100, 200, 400)}  # by training length
-SHUFFLES = 30
+chapter = Chapter("loosening")
 
 
-def stored(block: str, **settings: Any) -> list[Any]:
-    """The stored models of one block, one for each training seed."""
-    from iccl.sweeps import find
-
-    return [find("loosening", block=block, seed=seed, **settings).model() for seed in deep.SEEDS]
-
-
-def dense_descent(
-    *, scale: float, steps: int, step_size: float, seed: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Plain descent on the dense layer at N = 100. Returns the paths of W^V, W^KQ and the loss."""
-    tasks = GaussianMixtures(DIM, CLASSES)
-    model, path = DenseAttention(dim=DIM, classes=CLASSES, scale=scale, seed=seed), []
-
-    def loss_at(step: int) -> Tensor:
-        stream = derive_seed(seed, "dense", step)
-        batch = tasks.sample_summary(
-            prompts=512, prompt_length=100, queries=8, seed=stream, extras=model.needs
-        )
-        return cross_entropy(batch_logits(model, batch), batch.posterior)
-
-    history, _ = optimise(
-        model,
-        loss_at,
-        steps=steps,
-        optimizer=partial(torch.optim.SGD, lr=step_size),
-        observe=lambda *_: path.append(torch.stack([model.value, model.key_query]).detach()),
-    )
-    values, key_queries = torch.stack(path, 1)
-    return values, key_queries, history.loss
-
-
-def sparse_part(values: Tensor, key_queries: Tensor) -> Tensor:
-    """The component s of the weights along the paper's pattern, at each step of a path."""
-    labels = values[:, DIM:, DIM:]
-    centred = (labels - labels.mean(1, keepdim=True)).diagonal(0, 1, 2).sum(1)
-    trace = key_queries[:, :DIM, :DIM].diagonal(0, 1, 2).sum(1)
-    return centred / math.sqrt(CLASSES - 1) + trace / math.sqrt(DIM)
-
-
-@ours(
+@chapter.claim(
     "deep-saddle",
+    source="book",
     statement="With both matrices free, zero is a saddle, and descent leaves it along the paper's "
     "sparse pattern at the rate √(d(c − 1))/c².",
     prediction="At c = 3, d = 5, N = 100, from a start of size 10⁻¹² with step 1, the sparse "
     "component grows by that fraction in each of steps 25 to 65.",
 )
-def saddle(seed: int) -> Evidence:
-    values, key_queries, _ = dense_descent(scale=1e-12, steps=65, step_size=1, seed=seed)
-    s = sparse_part(values, key_queries)[25:]
-    rate = math.sqrt(DIM * (CLASSES - 1)) / CLASSES**2
-    main = Comparison("growth in a step", Estimate.of(s[1:] / s[:-1] - 1), "=", rate)
-    wrong = main.against("c in place of c − 1", math.sqrt(DIM * CLASSES) / CLASSES**2)
+def saddle(tasks: GaussianMixtures, kappa: float, early: tuple[Tensor, float]) -> Evidence:
+    s, step_size = early[0][25:], early[1]
+    needs(is_white(tasks), "Λ = I")
+    needs(len(s) > 2, "a run that goes well beyond step 25")
+    main = Comparison("growth in a step", Estimate.of(s[1:] / s[:-1] - 1), "=", step_size * kappa)
+    d, c = tasks.dim, tasks.classes
+    wrong = main.against("c in place of c − 1", step_size * math.sqrt(d * c) / c**2)
     return Evidence(comparisons=[main], controls=[wrong])
 
 
-@ours(
+@chapter.claim(
     "deep-dense",
+    source="book",
     statement="Trained from a small random start, the dense layer ends with nearly the answers, "
     "and the error, of the paper's sparse minimiser.",
     prediction="At c = 3, d = 5, N = M = 100, its answers are within 0.005 in total variation of "
     "the sparse minimiser's, and its error is within 2% of that model's.",
 )
-def dense(seed: int) -> Evidence:
-    tasks, batch = GaussianMixtures(DIM, CLASSES), deep.fresh(seed, PAPER, 100, 3000, CLASSES)
-    best = train(
-        tasks,
-        prompt_length=100,
-        method="newton",
-        use_symmetry=True,
-        seed=seed,
-        prompts=50_000,
-        queries=4,
-    )
-    limit = OneLayerTransformer(dim=DIM, classes=CLASSES, weight=CLASSES * torch.eye(DIM))
-    free, sparse, lda = (
-        deep.answers(models, batch) for models in (stored("dense"), [best.model], [limit])
-    )
-    errors = deep.distance(free, batch.posterior), deep.distance(sparse, batch.posterior)
+def dense(gaps: Tables) -> Evidence:
+    errors = gaps["dense to posterior"], gaps["sparse to posterior"]
     return Evidence(
         comparisons=[
-            Comparison("distance to W*'s answers", pooled(deep.distance(free, sparse)), "<", 0.005),
+            Comparison("distance to W*'s answers", pooled(gaps["dense to sparse"]), "<", 0.005),
             below("dense error over sparse", *errors, 1.02),
             below("sparse error over dense", *errors[::-1], 1.02),
         ],
-        controls=[
-            Comparison("to those of W = cΛ⁻¹", pooled(deep.distance(free, lda)), "<", 0.005),
-        ],
+        controls=[Comparison("to those of W = cΛ⁻¹", pooled(gaps["dense to limit"]), "<", 0.005)],
     )
 
 
-@cache
-def _team(name: str, N: int) -> list[nn.Module]:
-    if name == "encoder":
-        return deep.encoders(prompt_length=N)
-    if N == 100:
-        return stored("decoder")
-    return stored("tokens", interleaved=name == "interleaved decoder")
-
-
-@cache
-def _errors(seed: int, name: str, N: int, M: int) -> Tensor:
-    return deep.errors(_team(name, N), deep.fresh(seed, PAPER, M, 250 if N == 10 else 120, CLASSES))
-
-
-@claim(
+@chapter.claim(
     "deep-decoder",
     source="A",
-    chapter="loosening",
     statement="A GPT-2-style decoder gets worse on test prompts longer than those it trained on, "
     "and the encoder does not.",
     prediction="At c = 3 and d = 5, with three layers, the decoder's error at M = 4N is above its "
@@ -145,63 +62,44 @@ def _errors(seed: int, name: str, N: int, M: int) -> Tensor:
     caveat="It holds where an example and its label are separate tokens (N = 10). A decoder with "
     "one token for each labelled example keeps improving (N = 10 and N = 100).",
 )
-def decoder(seed: int) -> Evidence:
+def decoder(by_length: dict[int, Curves], within: dict[int, Tensor]) -> Evidence:
     def change(name: str, N: int, relation: str, beyond: bool = False) -> Comparison:
-        measured = ratio(_errors(seed, name, N, N), _errors(seed, name, N, 4 * N))
+        need_stored(by_length[N].get(name, {}))
+        measured = ratio(by_length[N][name][N], by_length[N][name][4 * N])
         return Comparison(f"{name}, N = {N}: at N over at 4N", measured, relation, 1, beyond=beyond)
 
-    batches = (deep.fresh(seed, PAPER, M, deep.MANY, CLASSES) for M in (2, 8))
-    within = ratio(*(deep.errors(_team("interleaved decoder", 10), one) for one in batches))
-    names = {10: ("interleaved decoder", "decoder", "encoder"), 100: ("decoder", "encoder")}
     return Evidence(
         comparisons=[
             change("interleaved decoder", 10, "<"),
-            *(change("encoder", N, ">") for N in names),
-            *(change("decoder", N, "<", beyond=True) for N in names),
+            *(change("encoder", N, ">") for N in (10, 100)),
+            *(change("decoder", N, "<", beyond=True) for N in (10, 100)),
         ],
-        controls=[Comparison("interleaved decoder, N = 10: at 2 over at 8", within, "<", 1)],
+        controls=[below("interleaved decoder, N = 10: at 2 over at 8", within[2], within[8])],
         data={
             str(N): {
-                "M": lengths,
+                "M": list(next(iter(curves.values()), {})),
                 "errors": {
-                    name: [spread(_errors(seed, name, N, M)) for M in lengths] for name in names[N]
+                    name: list(map(spread, curve.values())) for name, curve in curves.items()
                 },
             }
-            for N, lengths in TEST_LENGTHS.items()
+            for N, curves in by_length.items()
         },
     )
 
 
-def _shuffled(model: Any, length: int, seed: int) -> nn.Module:
-    """A decoder whose first `length` examples get one another's position vectors."""
-    model, count = copy.deepcopy(model), length * (2 if model.interleaved else 1)
-    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
-    model.positions.data[:count] = model.positions.data[order]
-    return model
-
-
-def _shuffling_cost(seed: int, name: str) -> Estimate:
-    """Error with intact positions over that with shuffled ones, on new prompts each shuffle."""
-    team, columns = _team(name, 10), []
-    for shuffle in range(SHUFFLES):
-        stream = derive_seed(seed, "positions", shuffle)
-        models = [_shuffled(model, 10, derive_seed(stream, run)) for run, model in enumerate(team)]
-        batch = deep.fresh(stream, PAPER, 10, 20, CLASSES)
-        columns.append(deep.errors(team + models, batch).mean(1))
-    return ratio(*torch.stack(columns, 1).chunk(2))
-
-
-@ours(
+@chapter.claim(
     "deep-positions",
+    source="book",
     statement="Shuffling its positions harms the decoder that fails on long prompts. It does the "
     "other little or no harm, and that one's error falls beyond its training length.",
     prediction="At N = M = 10, shuffling the examples' position vectors raises the error by over "
     "half with separate tokens, and by about 5% at most with one token an example. "
     "The latter's error at M = 4N is below that at M = N.",
 )
-def positions(seed: int) -> Evidence:
-    cost = {name: _shuffling_cost(seed, name) for name in ("interleaved decoder", "decoder")}
-    errors = partial(_errors, seed, "decoder")
+def positions(shuffles: dict[str, tuple[Tensor, Tensor]], by_length: dict[int, Curves]) -> Evidence:
+    cost = {name: ratio(intact, shuffled) for name, (intact, shuffled) in shuffles.items()}
+    need_stored(*(by_length[N].get("decoder", {}) for N in (10, 100)))
+    errors = {N: by_length[N]["decoder"] for N in (10, 100)}
     return Evidence(
         comparisons=[
             Comparison(
@@ -209,41 +107,17 @@ def positions(seed: int) -> Evidence:
             ),
             Comparison("one token: intact over shuffled", cost["decoder"], ">", 0.95),
             *(
-                below(f"one token, N = {N}: at 4N over at N", errors(N, 4 * N), errors(N, N))
-                for N in TEST_LENGTHS
+                below(f"one token, N = {N}: at 4N over at N", errors[N][4 * N], errors[N][N])
+                for N in errors
             ),
         ],
         controls=[Comparison("one token relies on them", cost["decoder"], "<", 2 / 3)],
     )
 
 
-def _mixed_errors(seed: int, kind: str) -> dict[str, Tensor]:
-    """Squared error of a regression's mean, or total variation of a classification."""
-    law = {"regression": mixed.regression, "classification": mixed.classification}[kind]
-    problems = law(prompts=1000, prompt_length=40, queries=16, seed=derive_seed(seed, kind))
-    own = int(kind == "regression")
-    with torch.no_grad():
-        numbers = {
-            name: torch.stack([mixed.respond(m, problems) for m in stored("mixed", share=share)])
-            for name, share in {
-                "specialist": own,
-                "mixed": 0.5,
-                "other specialist": 1 - own,
-            }.items()
-        }
-    if kind == "regression":
-        numbers["ridge"] = mixed.ridge(problems)[None]
-        return {name: (z - problems.truth).square().mean(-1) for name, z in numbers.items()}
-    chances = {name: z.sigmoid() for name, z in numbers.items()}
-    labels = problems.responses > 0
-    chances["LDA given Λ"] = deep.lda(2)[0](problems.examples, labels, problems.queries)[
-        None, ..., 1
-    ]
-    return {name: (p - problems.truth).abs().mean(-1) for name, p in chances.items()}
-
-
-@ours(
+@chapter.claim(
     "deep-mixed",
+    source="book",
     statement="One encoder learns regression and classification together, with no flag to tell "
     "them apart. In the stored runs, of equal cost, it has more error than a specialist, but less "
     "than twice as much.",
@@ -251,12 +125,12 @@ def _mixed_errors(seed: int, kind: str) -> dict[str, Tensor]:
     "times the specialist's, and under half the other kind's specialist's. The lower limit is for "
     "the mean of the three runs, with a standard error over prompts alone.",
 )
-def mixed_training(seed: int) -> Evidence:
+def mixed_training(by_kind: dict[str, Tables]) -> Evidence:
     checks, data = [], {}
     for kind in ("regression", "classification"):
-        found = _mixed_errors(seed, kind)
+        found = by_kind[kind]
         both, own, other = found["mixed"], found["specialist"], found["other specialist"]
-        behind = ratio(deep.averaged(both), deep.averaged(own))
+        behind = ratio(averaged(both), averaged(own))
         checks += [
             Comparison(f"{kind}: behind the specialist", behind, ">", 1),
             below(f"{kind}: mixed over specialist", both, own, 2),

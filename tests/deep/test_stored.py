@@ -1,6 +1,7 @@
 """The shipped checkpoints match their grids and their tables, and the grids still run."""
 
 import math
+import re
 import tomllib
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import pytest
 import torch
 
 import iccl
+import iccl_book
 from iccl.deep import pretrained
 from iccl.sweeps import find, find_all, table
+from iccl_book._chapter import experiments
+from iccl_book.claims import three_layers as claims
 from iccl_book.claims._deep import pooled, ratio
-from iccl_book.claims.three_layers_inside import fit_discriminant
 
 STORED = Path(iccl.__file__).parent / "stored"
 GRIDS = ["three-layers", "loosening"]
@@ -69,6 +72,35 @@ def test_the_grid_still_trains(block, tmp_path):
     assert set(iccl.sweep(grid, out=tmp_path).status) == {"done"}
 
 
+@pytest.mark.parametrize(
+    ("grid", "settings"),
+    [("three-layers", {"block": "depth", "depth": 3}), ("loosening", {"block": "dense"})],
+)
+def test_the_call_on_the_page_retrains_the_stored_models(grid, settings, tmp_path, monkeypatch):
+    page = (Path(iccl_book.__file__).parent / f"{grid}.md").read_text(encoding="utf-8")
+    (call,) = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    exec(call.replace('"steps": 1500', '"steps": 3'), {"iccl": iccl})
+    again = [cell.settings | {"train.steps": 1500} for cell in find_all("mine")]
+    assert again == [cell.settings for cell in find_all(grid, **settings)]
+    assert len(experiments(grid).stored(tasks=iccl.GaussianMixtures(5, 3), folder="mine")) == 3
+
+
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        iccl.GaussianMixtures(4, 3),
+        iccl.GaussianMixtures(5, 4),
+        iccl.GaussianMixtures(5, 3, [1, 1, 1, 1, 2]),
+        iccl.VaryingCovariance(5, 3, spread=2),
+    ],
+)
+def test_a_claim_says_when_no_encoder_is_stored(tasks):
+    matched = experiments("three-layers").contest(tasks, prompts=4)
+    assert [len(errors) for errors in matched.values()] == [0, 1, 1]
+    assert "model that is not stored" in repr(claims.matches_lda.judge(matched))
+
+
 def test_standard_errors_count_prompts_and_seeds():
     by_seed = torch.tensor([1.0, 2.0, 3.0])[:, None].expand(3, 50)
     assert pooled(by_seed).stderr == pytest.approx(1 / math.sqrt(3))
@@ -81,5 +113,5 @@ def test_fitted_discriminant_recovers_its_coefficients():
     summary = batch.summarise()
     means = summary.sums / summary.counts[..., None]
     logits = 0.7 * batch.queries @ means.mT - 0.3 * means.square().sum(-1)[:, None] / 2
-    fit = fit_discriminant(batch, logits.softmax(-1)[None], groups=2)
+    fit = experiments("three-layers").fit_discriminant(batch, logits.softmax(-1), groups=2)
     assert fit.flatten().tolist() == pytest.approx([0.7, 0.3, 0.7, 0.3])
