@@ -3,8 +3,10 @@
 import argparse
 import importlib
 import inspect
+import pkgutil
 import re
 from pathlib import Path
+from typing import get_origin
 
 import iccl
 from iccl.claims import ledger
@@ -32,11 +34,17 @@ MODULES = [
     "iccl.figures.live",
     *(f"iccl.figures.{path.stem}" for path in sorted(ROOT.glob("chapters/released/[!_]*.py"))),
 ]
+#: Chapters import these from modules that are otherwise private.
+NAMES = [
+    "iccl.evaluation.expected_accuracy",
+    "iccl.mixtures.Mixtures",
+    "iccl.predictors.batch_logits",
+]
 
 
 def arguments(thing):
     """Names alone, with a star before those that must be passed by keyword."""
-    if not callable(thing) or getattr(thing, "_is_protocol", False):
+    if not callable(thing) or getattr(thing, "_is_protocol", False) or get_origin(thing):
         return ""
     if inspect.isclass(thing) and issubclass(thing, Warning):
         return ""
@@ -53,6 +61,7 @@ def surface():
         module = importlib.import_module(path)
         for name in sorted(module.__all__):
             yield f"{path}.{name}{arguments(getattr(module, name))}"
+    yield from (f"{name}{arguments(pkgutil.resolve_name(name))}" for name in NAMES)
     (commands,) = (a for a in parser()._actions if isinstance(a, argparse._SubParsersAction))
     for name, command in commands.choices.items():
         flags = [flag for action in command._actions for flag in action.option_strings]
