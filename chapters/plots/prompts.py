@@ -1,6 +1,6 @@
 """Figures of tasks in the plane, of the Bayes rule's accuracy, and of errors by length."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,10 @@ import torch
 from torch import Tensor
 
 from iccl import LDA, Estimate, FixedTask, GaussianMixtures
-from iccl.figures import Control, log_axes, panel, plane, points, style, theory
+from iccl.figures import log_axes, panel, plane, points, style, theory
 from iccl.figures.style import Panel
 
 Curves = Mapping[str, Mapping[Any, Estimate]]
-
-
-def control(label: str, values: Iterable[float], *, near: float) -> Control:
-    """A slider over these values, in order, which opens at the one nearest to `near`."""
-    ordered = sorted(values)
-    return Control(label, ordered, start=min(ordered, key=lambda value: abs(value - near)))
 
 
 def setting(tasks: GaussianMixtures) -> str:
