@@ -1,5 +1,6 @@
 """A training step on fresh prompts, beside a whole-prompt step and beside its random numbers."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 
@@ -14,11 +15,13 @@ Row = tuple[str, str, str, bool]
 
 
 def train(classes: int, length: int) -> None:
-    """`STEPS` steps through the public interface, set-up included."""
+    """`STEPS` steps through the public interface, set-up and the final test included."""
     tasks = iccl.GaussianMixtures(DIM, classes)
-    iccl.train(
-        tasks, prompt_length=length, method="mini-batch", prompts=BATCH, steps=STEPS, step_size=0.1
-    )
+    options: dict = {"method": "mini-batch", "prompts": BATCH, "steps": STEPS, "step_size": 0.1}
+    with warnings.catch_warnings(
+        action="ignore", category=iccl.TrainingWarning
+    ):  # it is unfinished
+        iccl.train(tasks, prompt_length=length, **options)
 
 
 def whole_prompt_steps(classes: int, length: int, steps: int) -> None:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from iccl._book import claim_modules
-from iccl._runtime import write_atomically
+from iccl._runtime import as_path, write_atomically
 from iccl.claims._claim import Claim, Result
 from iccl.claims._evidence import Evidence
 
@@ -39,7 +39,7 @@ def _file(claim: Claim, seed: int) -> Path | None:
     Claims page and the tests of the controls share one run.
     """
     folder = os.environ.get("ICCL_CLAIMS_CACHE")
-    return Path(folder, f"{claim.id}.{seed}.{claim.version}.json") if folder else None
+    return as_path(folder) / f"{claim.id}.{seed}.{claim.version}.json" if folder else None
 
 
 def remember(result: Result) -> Result:

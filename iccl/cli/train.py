@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import iccl
+from iccl._runtime import as_path, write_atomically
 
 TEST_LENGTHS = (10, 25, 100, 400, 1600)
 COLUMNS = {
@@ -62,7 +63,10 @@ def add_to(commands: argparse._SubParsersAction) -> None:
     add("--steps", type=int, metavar="T", help="most steps to take (default: until it converges)")
     add("--step-size", type=float, metavar="ETA", help="the step (default: the theorem's)")
     add(
-        "--out", type=Path, metavar="DIR", help="save figure.png, report.json and model.safetensors"
+        "--out",
+        type=as_path,
+        metavar="DIR",
+        help="save figure.png, report.json and model.safetensors",
     )
     add("--json", action="store_true", help="print the report alone, as JSON")
     parser.set_defaults(run=run)
@@ -107,7 +111,6 @@ def run(options: argparse.Namespace) -> int:
     as_json = json.dumps(report, indent=2, allow_nan=False)
     print(as_json if options.json else _text(report), flush=True)
     if options.out:
-        from iccl._runtime import write_atomically
         from iccl.figures.report import training_report
 
         # Drawn first, so that Ctrl-C during the drawing leaves an earlier run's files as a set.

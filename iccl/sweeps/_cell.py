@@ -29,6 +29,8 @@ from iccl.storage import has_nan, library_versions, load, save
 from iccl.sweeps._imports import importing_from
 from iccl.sweeps._parts import Part, without_defaults
 from iccl.training.recipe import Outcome, Training
+from iccl.training.run import TrainingWarning
+from iccl.training.stepwise import undertrained
 from iccl.training.train import train
 
 LONGEST_PAIRED = 10_000  # a longer test prompt is drawn whole only for a model that needs it
@@ -199,10 +201,23 @@ def _experiment(job: Job, seed: int, built: dict[str, Any]) -> tuple[Outcome, st
     model = built["model"]
     if not isinstance(model, nn.Module) or not any(p.requires_grad for p in model.parameters()):
         return Outcome(), "done"  # a classical method has nothing to train
-    shared = "prompt_length prompts queries steps target optimizer scheduler clip"
-    options = {name: getattr(how, name) for name in shared.split()}
-    options["clip"] = options["clip"] or None
-    trained = train(built["tasks"], model=model, seed=seed, device=job.device, **options)
+    assert how and how.prompt_length
+    trained = train(
+        built["tasks"],
+        model=model,
+        prompt_length=how.prompt_length,
+        seed=seed,
+        prompts=how.prompts,
+        queries=how.queries,
+        steps=how.steps,
+        target=how.target,
+        optimizer=how.optimizer,
+        scheduler=how.scheduler,
+        clip=how.clip or None,
+        device=job.device,
+    )
+    for concern in undertrained(trained, built["tasks"], how.prompt_length, seed):
+        warnings.warn(concern, TrainingWarning, stacklevel=1)
     status = "diverged" if trained.status == "diverged" else "done"
     return Outcome(model=trained.model, loss=trained.history.loss), status
 

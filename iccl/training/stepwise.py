@@ -79,16 +79,29 @@ def _divergence(
     return [f"Training diverged: the loss {how}. Pass a smaller step_size, or a smaller lr."]
 
 
-def _unfinished(source: Source, pilot: Objective, start: Tensor, W: Tensor, elapsed: float) -> str:
-    """A warning if W is still far from the minimiser, after steps that add up to `elapsed`."""
+def _wrong_size(pilot: Objective, W: Tensor) -> bool:
+    """Whether the loss wants W larger by over a quarter, or smaller by as much."""
     larger, smaller = ((pilot.gradient(factor * W) * W).sum() for factor in (1.25, 0.8))
-    far = bool(larger <= 0 or smaller > 0)  # W should grow by over a quarter, or shrink as much
+    return bool(larger <= 0 or smaller > 0)
+
+
+def _unfinished(pilot: Objective, start: Tensor, W: Tensor, elapsed: float) -> bool:
+    """Whether W is still far from the minimiser, after steps that add up to `elapsed`."""
+    if _wrong_size(pilot, W):
+        return True
     # The slowest direction takes 1 / (η λ_min) steps to shrink by a factor of e.
-    if not far and W.numel() <= MOST_PARAMETERS and (W - start).norm() > W.norm() / 4:
-        far = bool(elapsed * torch.linalg.eigvalsh(pilot.hessian(W))[0] < 1)
-    other = "method='newton'" if W.numel() <= MOST_PARAMETERS else "more steps"
-    remedy = REMEDY if is_the_papers(source.tasks) else f"Pass {other}."
-    return f"Descent is too slow here: these steps do not converge. {remedy}" if far else ""
+    moved = W.numel() <= MOST_PARAMETERS and bool((W - start).norm() > W.norm() / 4)
+    return moved and bool(elapsed * torch.linalg.eigvalsh(pilot.hessian(W))[0] < 1)
+
+
+def undertrained(run: Run, tasks: TaskLaw, prompt_length: int, seed: int) -> list[str]:
+    """A warning if an optimiser left the paper's model far from the cross-entropy's minimiser."""
+    if run.status == "stopped" and run.steps and unchanged(run.model, OneLayerTransformer):
+        size = {"prompts": PILOT, "prompt_length": prompt_length}
+        pilot = Objective(chunks(tasks, seed=derive_seed(seed, "train"), needs=(), **size))
+        if _wrong_size(pilot, run.weight.cpu().double()):
+            return ["W is far from its minimiser. Take more steps, or larger ones."]
+    return []
 
 
 @torch.no_grad()
@@ -123,8 +136,10 @@ def on_fresh_prompts(
     )
     model = OneLayerTransformer(dim=len(W), classes=classes, weight=W)
     status = "diverged" if concerns else "stopped"
-    if total and not concerns:
-        concerns += filter(None, [_unfinished(source, pilot, start, W, sum(schedule.taken))])
+    if total and not concerns and _unfinished(pilot, start, W, sum(schedule.taken)):
+        other = "method='newton'" if W.numel() <= MOST_PARAMETERS else "more steps"
+        remedy = REMEDY if is_the_papers(source.tasks) else f"Pass {other}."
+        concerns.append(f"Descent is too slow here: {total:,} steps do not converge. {remedy}")
     run = Run(model=model, history=history, status=status, step_size=eta, smoothness=smoothness)
     return run, concerns
 
@@ -188,12 +203,6 @@ def by_autograd(
             source.prompts,
         )
     status = "diverged" if concerns else "stopped"
-    plain = loss is cross_entropy and unchanged(model, OneLayerTransformer)
-    if plain and not concerns and how.count != 0:
-        pilot = Objective(source.sample(PILOT if fresh else source.prompts, ()))
-        W = model.get_parameter("weight").detach().double()
-        if _unfinished(source, pilot, W, W, 0):
-            concerns.append("W is far from its minimiser. Take more steps, or larger ones.")
     if fresh and how.count != 0:
         if (stream := (type(source.tasks), source.seed)) in met:
             concerns.append(

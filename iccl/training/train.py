@@ -17,7 +17,14 @@ from iccl.training import fixed
 from iccl.training.descent import Optimizer, Scheduler, Steps
 from iccl.training.objective import Objective, check_size, spaces_of
 from iccl.training.run import Run, TrainingWarning
-from iccl.training.stepwise import Loss, Source, by_autograd, cross_entropy, on_fresh_prompts
+from iccl.training.stepwise import (
+    Loss,
+    Source,
+    by_autograd,
+    cross_entropy,
+    on_fresh_prompts,
+    undertrained,
+)
 
 
 def train(
@@ -129,18 +136,17 @@ def train(
     if custom:
         if optimizer is not None and step_size is not None:
             raise ValueError(f"step_size={step_size} is for plain descent; set the optimizer's lr.")
-        if optimizer is None:
-            optimizer = partial(
-                torch.optim.SGD if step_size else torch.optim.Adam, lr=step_size or 0.01
-            )
+        usual = partial(torch.optim.SGD if step_size else torch.optim.Adam, lr=step_size or 0.01)
         run, concerns = by_autograd(
             source,
             OneLayerTransformer(dim=d, classes=c, weight=W) if model is None else model,
             fresh=method == "mini-batch",
             how=how,
             loss=cross_entropy if loss is None else loss,
-            optimizer=optimizer,
+            optimizer=optimizer or usual,
         )
+        if optimizer is None and loss is None:
+            concerns += undertrained(run, tasks, prompt_length, seed)
     elif method == "mini-batch":
         run, concerns = on_fresh_prompts(source, c, W, how)
     else:

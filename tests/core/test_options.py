@@ -48,8 +48,7 @@ def test_a_clip_and_a_schedule_that_bind_are_torchs_own():
     schedule = partial(lr_scheduler.StepLR, step_size=3, gamma=0.5)
     options = {"prompts": 2000, "steps": 12, "clip": 0.1, "scheduler": schedule}
     ours = train(step_size=2.0, **options).weight
-    with pytest.warns(iccl.TrainingWarning, match="far from its minimiser"):
-        theirs = train(optimizer=partial(torch.optim.SGD, lr=2.0), **options).weight
+    theirs = train(optimizer=partial(torch.optim.SGD, lr=2.0), **options).weight
     torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-6)  # torch adds 1e-6 to the norm
     assert (ours - train(prompts=2000, steps=12, step_size=2.0).weight).norm() > 0.1
 
@@ -80,6 +79,13 @@ def test_unfinished_descent_on_fresh_prompts_warns(options):
         train(method="mini-batch", **options)
     done = train(method="mini-batch", steps=200)
     train(method="mini-batch", steps=2, step_size=0.1, start=done.weight, seed=1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_default_optimiser_warns_of_an_unfinished_layer():
+    with pytest.warns(iccl.TrainingWarning, match="far from its minimiser"):
+        layer = train(model=iccl.OneLayerTransformer(dim=2, classes=2), steps=20).model
+    train(model=layer, steps=400, seed=1)
 
 
 @pytest.mark.filterwarnings("error")
