@@ -1,5 +1,6 @@
 """What people really pass: their own laws and predictors, other array types, awkward sizes."""
 
+import warnings
 from functools import partial
 from types import SimpleNamespace
 
@@ -38,12 +39,12 @@ LAWS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:Descent is too slow")  # two steps do not converge
 @pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
 def test_a_law_of_your_own_gives_the_same_answers(law):
     assert error(LDA, law).mean == pytest.approx(error(LDA, Law()).mean, rel=1e-4)
     assert iccl.predict(LDA, law.sample(4, 9, 0)).shape == (4, 1, 3)
-    for how in ({}, {"method": "mini-batch"}, {"clip": 9.0}):
+    warnings.filterwarnings("ignore", "Descent is too slow")  # two steps do not converge
+    for how in ({}, {"method": "mini-batch"}, {"loss": nn.MSELoss()}):
         ours, theirs = (train(tasks, steps=2, step_size=1.0, **how) for tasks in (Law(), law))
         torch.testing.assert_close(theirs.weight, ours.weight, atol=1e-5, rtol=0)
         assert not theirs.history.loss.requires_grad

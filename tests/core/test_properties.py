@@ -81,6 +81,7 @@ def test_probabilities_stay_finite(build, condition, scale):
         torch.testing.assert_close(found.sum(-1), torch.ones(3, 2).double())
 
 
+@pytest.mark.filterwarnings("ignore:Descent is too slow")
 def test_no_call_changes_its_inputs_or_the_global_random_state(build):
     def states():
         legacy = np.random.get_state()  # noqa: NPY002

@@ -17,6 +17,8 @@ from iccl.cli import main
 from iccl.results import reading
 from iccl.sweeps import Training, find, find_all, table
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*W is far from")  # the grids take few steps
+
 
 def probes(*values):
     return {"cell": {"name": "mine:probe", "x": list(values)}}

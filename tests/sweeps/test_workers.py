@@ -17,6 +17,8 @@ from iccl.sweeps import find_all, table
 
 PROBES = {"cell": {"name": "mine:probe", "x": [1, 2, 3, 4]}}
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*W is far from")  # the grids take few steps
+
 
 @pytest.fixture
 def mixed(small):
