@@ -42,15 +42,16 @@ class PooledRule(SummaryPredictor):
         n, total = counts.double(), sums.double()
         means = total / n.clamp(min=1)[..., None]
         centre = total.sum(1, keepdim=True) / n.sum(-1)[:, None, None]
-        scatter = None
+        rounding = (32 * torch.finfo(sums.dtype).eps) ** 2 * (total * means).sum(1)
+        means, scatter = (means - centre) * (n > 0)[..., None], None
         if self.covariance is None:
             scatter = extras.get("scatter")
             if scatter is None:
                 scatter = scatter_from_squares(counts, sums, extras["squares"])
-            rounding = (64 * EPSILON) ** 2 * (total * means).sum(1)  # of the class averages
             varies = scatter.diagonal(0, 1, 2) > rounding
             scatter = scatter.double() * (varies[:, None] & varies[..., None])
-        means = (means - centre) * (n > 0)[..., None]
+            # In a constant column, what is left of the averages is rounding error too.
+            means = means * (varies | ((n[..., None] * means**2).sum(1) > rounding))[:, None]
         return self._centred_logits(n, means, queries.double() - centre, scatter).to(sums)
 
     def _centred_logits(

@@ -32,7 +32,10 @@ def given_solver(covariance: ArrayLike, dim: int) -> RowMap:
 
 
 def nearly_constant(X: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The columns that have one value but for a few strays, at most a tenth of any class."""
+    """The columns that have one value but for a few strays, at most a tenth of any class.
+
+    None is chosen if such columns are common, since in sparse data they are the signal.
+    """
     first = np.sort(X[: 2 * STRAYS + 1], 0)
     usual = first[len(first) // 2]
     found = (first != usual).sum(0) <= STRAYS
@@ -42,7 +45,9 @@ def nearly_constant(X: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> np
     in_class = np.zeros((len(counts), len(few)))
     np.add.at(in_class, (labels[rows], columns), 1)
     found[found] = few & (10 * in_class <= counts[:, None]).all(0)
-    return found
+    constant = int((~strays.any(0)).sum())
+    odd, varying = found.sum() - constant, X.shape[1] - constant
+    return found & (odd <= min(varying / 2, max(STRAYS, varying / 4)))
 
 
 def shrunk_solver(

@@ -171,7 +171,7 @@ def scatter_from_squares(counts: Tensor, sums: Tensor, squares: Tensor) -> Tenso
     if (spread[repeats].sum(0) < 100 * rounding[repeats].sum(0)).any():
         warnings.warn(
             "A column's mean is so large beside its spread that the squares have lost the spread; "
-            "centre the data, or use whole prompts or extras=('scatter',).",
+            "centre the data.",
             stacklevel=2,
         )
     kept = spread > rounding

@@ -35,8 +35,9 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
     pooled covariance, so the default rule is then shrinkage LDA. The shrinkage is the oracle
     approximating one (OAS), on columns scaled by their deviation within classes, so units do not
     matter. A column is ignored if it is constant but for three entries or fewer, at most a tenth of
-    any class, since those say nothing of its scale. If no class shows any scatter, as with one
-    example a class, each column's variance over the whole prompt stands in for it.
+    any class, since those say nothing of its scale; in sparse data, where such columns are common,
+    they are kept. If no class shows any scatter, as with one example a class, each column's
+    variance over the whole prompt stands in for it.
 
     Time and memory are linear in the number of rows.
 
@@ -140,7 +141,7 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
         return special.softmax(self._logits(X), 0).T
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
-        """Their logarithms, which stay finite where a probability rounds to 0."""
+        """Their logarithms. With ``coef_``, they stay finite where a probability rounds to 0."""
         return special.log_softmax(self._logits(X), 0).T
 
     def _logits(self, X: ArrayLike) -> np.ndarray:

@@ -16,7 +16,7 @@ from torch import Tensor
 from iccl import _checks as check
 from iccl._runtime import derive_seed
 from iccl._shortcuts import stands_for
-from iccl.batches import CHUNK, Prompts, Summary
+from iccl.batches import CHUNK, Prompts, Summary, scatter_from_squares
 
 
 def normal(rng: Generator, *shape: int) -> Tensor:
@@ -38,6 +38,7 @@ class Mixtures:
     means: Tensor
     factor: Tensor | None = None
     priors: Tensor | None = None
+    _draws_scatter = True  # speaks for the `statistics` of the class that sets it
 
     def points(self, rng: Generator, count: int) -> tuple[Tensor, Tensor]:
         """Draw `count` points from each task, and their labels."""
@@ -153,7 +154,10 @@ class MixtureLaw(ABC):
         if stands_for(self, "sample_summary", "sample") and stands_for(
             tasks, "statistics", "points"
         ):
-            counts, sums, more = tasks.statistics(rng, length, extras)
+            derived = "scatter" in extras and not stands_for(tasks, "_draws_scatter", "statistics")
+            counts, sums, more = tasks.statistics(rng, length, ["squares"] if derived else extras)
+            if derived:
+                more["scatter"] = scatter_from_squares(counts, sums, more["squares"])
             return Summary._unchecked(counts=counts, sums=sums, extras=more, **truth)
         size, parts = max(1, CHUNK // (length * (self.classes + self.dim))), []
         for start in range(0, prompts, size):

@@ -122,6 +122,7 @@ class _Mislabelled(Mixtures):
     """Tasks whose examples carry a wrong label with chance `rate`."""
 
     rate: float = 0
+    _draws_scatter = True
 
     def points(self, rng: Generator, count: int) -> tuple[Tensor, Tensor]:
         x, y = super().points(rng, count)

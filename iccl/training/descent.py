@@ -112,7 +112,8 @@ class Schedule:
     def __call__(self, t: int) -> float:
         if self._stepper and self._schedule and t:
             self._stepper.step()
-            self._schedule.step()
+            if t < getattr(self._schedule, "total_steps", math.inf):  # past its end, the step stays
+                self._schedule.step()
         step = self._stepper.param_groups[0]["lr"] if self._stepper else self._step_size
         self.taken.append(float(step))
         return self.taken[-1]

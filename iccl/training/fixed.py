@@ -103,17 +103,20 @@ def full_batch(
     # This loss has a bounded gradient, so too long a step makes W bounce, and seldom overflow.
     unstable = not brief and goal.curvatures is not None and last * float(goal.curvatures[-1]) > 2
     rising = bool((history.loss[len(path) // 2 :].diff() > 1e-9 * history.loss[0].abs()).any())
+    longest = max(schedule.taken, default=eta)
+    if last < longest:  # a fading step may have ended the bouncing, but not undone it
+        rising = bool(history.loss[-1] > history.loss[0] + 0.25 * history.loss[0].abs())
     if not brief and goal.best is None:
         concerns = [f"{goal.failure} {REMEDY if symmetric else ''}".strip()]
     elif not brief and goal.best is not None:
         concerns = _sampling_concerns(goal.best, symmetric)
     if not brief and goal.reached(W):
         status = "converged"
-    elif overflowed or unstable or (rising and last >= max(schedule.taken)):
+    elif overflowed or unstable or rising:
         status = "diverged"
         concerns = [
-            f"Descent diverged with step_size={last:.4g}; pass {1 / smoothness:.4g}, the theorem's "
-            "step, or leave step_size out."
+            f"Descent diverged with step_size={longest:.4g}; pass {1 / smoothness:.4g}, the "
+            "theorem's step, or leave step_size out."
         ]
     elif how.count is None and goal.best is not None:
         forecast = _forecast(goal.rate(last))

@@ -135,6 +135,7 @@ def on_fresh_prompts(
         overflowed, lambda t: evaluate(t, start)[0], lambda t: evaluate(t, W)[0], source.prompts
     )
     model = OneLayerTransformer(dim=len(W), classes=classes, weight=W)
+    _MET[model] = {(type(source.tasks), source.seed)} if total else set()
     status = "diverged" if concerns else "stopped"
     if total and not concerns and _unfinished(pilot, start, W, sum(schedule.taken)):
         other = "method='newton'" if W.numel() <= MOST_PARAMETERS else "more steps"

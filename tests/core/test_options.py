@@ -53,6 +53,24 @@ def test_a_clip_and_a_schedule_that_bind_are_torchs_own():
     assert (ours - train(prompts=2000, steps=12, step_size=2.0).weight).norm() > 0.1
 
 
+def test_a_fading_step_does_not_hide_divergence():
+    fading = partial(lr_scheduler.CosineAnnealingLR, T_max=50)
+    with pytest.warns(iccl.TrainingWarning, match="diverged with step_size=2000"):
+        run = train(
+            prompts=500,
+            steps=50,
+            step_size=2000.0,
+            scheduler=partial(lr_scheduler.StepLR, step_size=25, gamma=1e-6),
+        )
+    assert run.status == "diverged" and run.history.loss[-1] > run.history.loss[0]
+    assert train(prompts=2000, steps=50, scheduler=fading).status == "stopped"
+
+
+def test_a_schedule_that_ends_before_the_run_keeps_its_last_step():
+    cycle = partial(lr_scheduler.OneCycleLR, max_lr=1, total_steps=5)
+    assert train(prompts=2000, steps=9, scheduler=cycle).steps == 9
+
+
 @pytest.mark.parametrize(
     "options", [{"prompts": 2}, {"prompts": 5}, {"prompts": 1, "use_symmetry": True}]
 )
@@ -91,6 +109,8 @@ def test_the_default_optimiser_warns_of_an_unfinished_layer():
 @pytest.mark.filterwarnings("error")
 def test_continuing_on_the_same_batches_warns():
     step = partial(train, steps=1, prompts=4)
+    with pytest.warns(iccl.TrainingWarning, match="same batches"):
+        step(model=train(method="mini-batch", steps=200).model)
     first = step(model=iccl.LinearAttention(dim=2, classes=2)).model
     second = step(model=first, seed=1).model
     with pytest.warns(iccl.TrainingWarning, match="same batches"):

@@ -1,5 +1,7 @@
 """Ordinary data get the right answer: in any units, at any offset, in float32, among noise."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -132,3 +134,20 @@ def test_the_classifier_takes_tensors_that_need_a_gradient():
     tensor = torch.tensor(X, requires_grad=True)
     found = iccl.InContextClassifier().fit(tensor, torch.tensor(y)).predict_proba(tensor)
     np.testing.assert_array_equal(found, iccl.InContextClassifier().fit(X, y).predict_proba(X))
+
+
+def test_in_sparse_data_rare_columns_are_the_signal():
+    X, y = np.eye(40).repeat(3, 0), (np.arange(40) % 2).repeat(3)
+    assert iccl.InContextClassifier().fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.filterwarnings("ignore:A column's mean is so large")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("extra", ["squares", "scatter"])
+@pytest.mark.parametrize("kind", POOLED)
+def test_a_constant_column_changes_nothing_in_a_summary(kind, extra, dtype):
+    batch = iccl.FixedTask(MEANS).sample(prompts=50, prompt_length=60)
+    x, q = (torch.nn.functional.pad(t, (0, 1), value=0.1) for t in (batch.examples, batch.queries))
+    padded = replace(batch, examples=x, queries=q, means=None).to(dtype=dtype)
+    found = iccl.predict(kind(classes=3), padded.summarise(extras=[extra])).double()
+    torch.testing.assert_close(found, iccl.predict(kind(classes=3), batch), atol=1e-4, rtol=0)

@@ -204,6 +204,23 @@ def test_a_law_that_changes_both_samplers_keeps_its_fast_path_and_its_squares():
     assert ours == pytest.approx(theirs)
 
 
+def test_tasks_that_draw_their_own_squares_give_their_own_scatter():
+    class Tripled(Mixtures):
+        def statistics(self, rng, length, extras):
+            counts, sums, more = super().statistics(rng, length, extras)
+            return counts, 3 * sums, more | {name: 9 * more[name] for name in {"squares"} & {*more}}
+
+    class Law(iccl.GaussianMixtures):
+        def draw_tasks(self, rng, count):
+            return Tripled(**vars(super().draw_tasks(rng, count)))
+
+    ours, theirs = (
+        baselines.learn_covariance(law, prompt_length=20, prompts=50)
+        for law in (Law(D, C, COVARIANCE), TASKS)
+    )
+    torch.testing.assert_close(ours, 9 * theirs)
+
+
 @pytest.mark.parametrize("how", ["sample", "points", "instance"])
 def test_the_papers_symmetry_is_neither_used_nor_advised_for_another_law(how):
     law = doubled(*LAWS[0], how)

@@ -4,7 +4,11 @@ import shutil
 
 import nbformat
 import pytest
+from jupyter_cache import get_cache
+from myst_nb.core.read import read_myst_markdown_notebook
 
+from booktools import ROOT
+from booktools.execution import cache_folder
 from booktools.launch import wheel_name
 
 pytestmark = pytest.mark.slow
@@ -52,7 +56,9 @@ def test_at_a_second_setting_the_figures_and_cards_follow(name, site, new_reader
     shutil.copy(site / "wheels" / wheel_name(), reader.home)
     edited = reader.execute(notebook, ICCL_STATIC="1")  # which draws every frame of every slider
 
-    built = nbformat.read(site.parent / "jupyter_execute/chapters" / f"{name}.ipynb", 4)
+    cache = get_cache(cache_folder(site.parent) / "outputs")
+    source = read_myst_markdown_notebook((ROOT / "chapters" / f"{name}.md").read_text("utf-8"))
+    _, built = cache.merge_match_into_notebook(source)
     before, after = shown(built, "text/html"), shown(edited, "text/html")
     figures = [[html for html in page if 'class="iccl-figure"' in html] for page in (before, after)]
     assert sum(old != new for old, new in zip(*figures, strict=True)) >= redrawn
