@@ -69,6 +69,7 @@ def rows() -> Iterator[Row]:
         work = f"Step, c = {c}, N = 1,000,000, beside N = 100"
         yield work, f"{long / ours:.2f}× the time", "1.5× or less", long <= 1.5 * ours
     code = (
+        "import warnings; warnings.simplefilter('ignore', iccl.TrainingWarning); "
         "iccl.train(iccl.GaussianMixtures(20, 5), prompt_length={}, method='mini-batch', steps=100)"
     )
     short, long = (peak_megabytes(code.format(N)) for N in (100, 10**6))

@@ -11,13 +11,13 @@ from booktools import ROOT, checks, pages
 pytestmark = pytest.mark.slow
 
 PARTS = yaml.safe_load((ROOT / "_toc.yml").read_text(encoding="utf-8"))["parts"]
-#: The numbered chapters, but for the one that is only a table of the others.
+#: The numbered chapters, but for the two that only sum up the others.
 TEACHING = [
     entry["file"]
     for part in PARTS
     if part.get("numbered")
     for entry in part["chapters"]
-    if entry["file"] != "chapters/five-papers"
+    if entry["file"] not in ("chapters/one-screen", "chapters/five-papers")
 ]
 
 
