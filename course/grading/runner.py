@@ -23,6 +23,8 @@ from course.assignment import Assignment
 from course.grading.submissions import Submission
 from course.grading.worker import Job, work
 
+#: Raised when a notebook may earn other marks than before, so that stored outcomes are redone.
+ENGINE = 2
 #: Seconds for a worker to start, which on the first occasion includes importing the libraries.
 _START = 300
 _BOOKKEEPING = threading.Lock()  # multiprocessing's list of children is not safe across threads
@@ -41,12 +43,18 @@ class Outcome:
     """What came of a run. Keys are a case's "question/index" or a cell's number.
 
     A failure is None for a case that passed, and empty for a hidden one that did not.
+    ``printed`` is a cell's output and its last value. ``missing`` names the packages that the
+    notebook needed and the grader lacks. ``carried`` lists, for a question, the faulty functions
+    of other questions that were replaced by the master's, so that it did not pay for them.
     """
 
     failures: dict[str, str | None] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     plots: dict[str, list[str]] = field(default_factory=dict)
     incidents: list[str] = field(default_factory=list)
+    printed: dict[str, str] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+    carried: dict[str, list[str]] = field(default_factory=dict)
 
 
 def _context() -> Any:
