@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from course import CourseError
 from course.grading import tables, workbooks
+from course.grading.submissions import Submission
 from course.grading.tables import Table, words
 
 #: Headings that each kind of column goes by. Of several ids, the first kind here is reported.
@@ -26,11 +28,15 @@ _NOT_STUDENTS = {"points possible", "test student", "student test", "total", "av
 
 @dataclass(frozen=True)
 class Student:
-    """``aliases`` are all of the student's identifiers: ids, logins and e-mail names."""
+    """``aliases`` are all of the student's identifiers: ids, logins and e-mail names.
+
+    ``columns`` is the student's whole row of the class list, by heading.
+    """
 
     id: str
     name: str
     aliases: list[str]
+    columns: dict[str, str] = field(default_factory=dict)
 
 
 def _columns(header: list[str]) -> dict[str, list[int]]:
@@ -45,10 +51,10 @@ def _recognised(header: list[str]) -> int:
     return len(_columns(header))
 
 
-def _table(path: Path) -> Table | None:
+def _table(path: Path, encoding: str | None) -> Table | None:
     """The class list. In a workbook, it is on the sheet with the best header."""
     if not (workbooks.is_workbook(path.read_bytes()) or path.suffix.lower() == ".xlsx"):
-        return tables.read(path, _recognised)
+        return tables.read(path, _recognised, encoding=encoding)
     found = {
         title: table
         for title, rows in workbooks.sheets(path).items()
@@ -61,19 +67,22 @@ def _table(path: Path) -> Table | None:
     return found.get(title)
 
 
-def read(path: Path) -> list[Student]:
+def read(
+    path: Path, *, columns: Mapping[str, str] | None = None, encoding: str | None = None
+) -> list[Student]:
     if not path.is_file():
         raise CourseError(f"there is no roster {path}. Give the class list as .xlsx or CSV.")
-    table = _table(path)
+    table = _table(path, encoding)
     if table is None:
         raise CourseError(
             f"{path} has no header that names the students. Give it one such as "
             "'Student ID, Name' or 'Email, First name, Last name'."
         )
-    columns = _columns(table.header)
+    found = _columns(table.header)
+    found |= {kind: [table.header.index(heading)] for kind, heading in (columns or {}).items()}
     students: dict[str, Student] = {}
     for row in table.rows:
-        cells = {kind: [row[i] for i in indices if row[i]] for kind, indices in columns.items()}
+        cells = {kind: [row[i] for i in indices if row[i]] for kind, indices in found.items()}
         first, last, whole = (" ".join(cells.get(k, [])[:1]) for k in ("first", "last", "name"))
         name = " ".join((f"{first} {last or whole}" if first else whole or last).split())
         known = [each for kind in _IDENTIFIERS for each in cells.get(kind, [])]
@@ -82,7 +91,10 @@ def read(path: Path) -> list[Student]:
         note = alone and re.search(r"^#|:| " if known else r"^#|:", row[0])
         if not words(name + "".join(known)) or note or {words(name), words(row[0])} & _NOT_STUDENTS:
             continue
-        student = Student([*known, name][0], name, [each.split("@")[0] for each in known])
+        aliases = [each.split("@")[0] for each in known]
+        student = Student(
+            [*known, name][0], name, aliases, dict(zip(table.header, row, strict=True))
+        )
         if tables.is_rounded(student.id):
             raise CourseError(
                 f"{path}: the spreadsheet has rounded the id of {name} to {student.id}. "
@@ -151,6 +163,13 @@ class Roster:
         evidence = {each for a, b in spans for each in self._index["".join(tokens[a:b])]}
         votes = Counter(number for number, _ in evidence)
         return [self.students[n] for n in sorted(votes) if votes[n] == max(votes.values())]
+
+    def whose(self, submission: Submission) -> list[Student]:
+        """The students best supported by all that is known of a submission."""
+        found = self.match(submission.name)
+        return (
+            found if len(found) == 1 else self.match(f"{submission.name} / {submission.signature}")
+        )
 
     def with_id(self, text: str) -> Student | None:
         found = [each for each in self.students if key(text) in map(key, [each.id, *each.aliases])]

@@ -12,29 +12,24 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from course.assignment import Assignment
+from course.grading.cells import Cell, read_cell
 
 LARGEST_FILE = 500_000_000
-_LARGEST_PICTURE = 4_000_000
 _LITTER = {"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"}
 _VERSION = re.compile(r"# Version of the questions: (\w+)")
 _MARKER = re.compile(r"Self-checks for the assignment (\S+)")
 
 
 @dataclass(frozen=True)
-class Cell:
-    """``pictures`` are the saved plots or pasted images, as data addresses."""
-
-    kind: str
-    source: str
-    pictures: list[str]
-
-
-@dataclass(frozen=True)
 class Submission:
-    """One row of the gradebook. It has cells, or else a ``problem`` and its ``details``."""
+    """One row of the gradebook. It has cells, or else a ``problem`` and its ``details``.
+
+    ``content`` is the file as it came, and ``files`` is what came with it, by path from the
+    notebook. The rest is what the course ``site`` says: its id for the student, the ``owner`` in
+    words, and an ``attempt`` that is larger for the same student's later work, or 0 if unknown.
+    """
 
     name: str
     cells: list[Cell] = field(default_factory=list)
@@ -42,6 +37,13 @@ class Submission:
     problem: str = ""
     details: str = ""
     other_version: bool = False
+    content: bytes = field(default=b"", repr=False)
+    files: dict[str, bytes] = field(default_factory=dict, repr=False)
+    site: str = ""
+    site_id: str = ""
+    owner: str = ""
+    attempt: int = 0
+    late: bool = False
 
     @property
     def signature(self) -> str:
@@ -49,26 +51,6 @@ class Submission:
         text = "\n".join(cell.source for cell in self.cells[:6] if cell.kind != "code")
         found = re.findall(r"(?im)^\W*(?:name|student id)\W*?:(.*)", text)
         return " / ".join(filter(None, (each.strip(" *_") for each in found)))
-
-
-def _text(value: Any) -> str:
-    text = "".join(map(str, value)) if isinstance(value, list) else str(value or "")
-    text = text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
-    return text.encode(errors="replace").decode()
-
-
-def _cell(stored: dict[str, Any]) -> Cell:
-    bundles = [output.get("data") or {} for output in stored.get("outputs") or []]
-    bundles += (stored.get("attachments") or {}).values()
-    source = _text(stored.get("source"))
-    pictures = [
-        f"data:{kind};base64,{''.join(_text(bundle[kind]).split())}"
-        for bundle in bundles
-        for kind in ("image/png", "image/jpeg")
-        if kind in bundle
-    ]
-    kept = [picture for picture in pictures if len(picture) < _LARGEST_PICTURE][:4]
-    return Cell(str(stored.get("cell_type")), source, kept)
 
 
 def _functions(sources: list[str]) -> set[str]:
@@ -88,7 +70,7 @@ def _graded_names(assignment: Assignment) -> set[str]:
 
 def _notebook(name: str, content: bytes, assignment: Assignment) -> Submission:
     """Read the JSON directly: a notebook that fails its schema still has code worth grading."""
-    found = Submission(name, fingerprint=hashlib.sha256(content).hexdigest())
+    found = Submission(name, fingerprint=hashlib.sha256(content).hexdigest(), content=content)
     if not content.strip(b" \t\r\n\0\xef\xbb\xbf"):
         return replace(found, problem="empty file", details="The file has nothing in it.")
     try:
@@ -96,7 +78,7 @@ def _notebook(name: str, content: bytes, assignment: Assignment) -> Submission:
     except UnicodeDecodeError:
         text = content.decode("cp1252", errors="replace")
     try:
-        cells = [_cell(cell) for cell in json.loads(text, strict=False)["cells"]]
+        cells = [read_cell(cell) for cell in json.loads(text, strict=False)["cells"]]
     except (ValueError, RecursionError):
         if text.lstrip().startswith("{"):
             details = "The notebook breaks off or is damaged. Ask for it again."

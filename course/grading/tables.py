@@ -46,10 +46,12 @@ def is_rounded(text: str) -> bool:
     return bool(re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", text))
 
 
-def _decode(path: Path) -> str:
+def _decode(path: Path, encoding: str | None) -> str:
     content = path.read_bytes()
     if workbooks.is_workbook(content):
         raise CourseError(f"{path} is a workbook. In the spreadsheet, save it as CSV.")
+    if encoding:
+        return content.decode(encoding)
     try:
         if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return content.decode("utf-16")
@@ -77,9 +79,11 @@ def find(lines: Iterable[list[str]], recognised: Callable[[list[str]], int]) -> 
     return Table(header, body)
 
 
-def read(path: Path, recognised: Callable[[list[str]], int]) -> Table | None:
+def read(
+    path: Path, recognised: Callable[[list[str]], int], *, encoding: str | None = None
+) -> Table | None:
     """Read a CSV file, with the delimiter that gives the best header."""
-    text = _decode(path).replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
+    text = _decode(path, encoding).replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
     found = []
     for delimiter in ",;\t|":
         file = io.StringIO(text, newline="")

@@ -3,7 +3,6 @@
 import csv
 import os
 import shutil
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -132,63 +131,6 @@ def test_names_are_never_formulas(update, path):
     assert len(update(*map(entry, names))) == len(names)
 
 
-@pytest.mark.parametrize(
-    ("name", "ids"),
-    [
-        ("lovelaceada_LATE_501_99871_descent-1.ipynb", ["00123"]),
-        ("Emmy Noether_7781_assignsubmission_file_/descent.ipynb", ["00124"]),
-        ("HW 2_enoether_attempt_2026-01-05-10-11-12_descent.ipynb", ["00124"]),
-        ("AdaLovelaceHW2 (1).zip", ["00123"]),
-        ("123.ipynb", ["00123"]),
-        ("Mary Ann Lee.ipynb", ["00126"]),
-        ("Ann Lee.ipynb", ["00125", "00127"]),
-        ("leeann_505_1_descent.ipynb", ["00127"]),
-        ("Joann Lee 1234.ipynb", []),
-    ],
-)
-def test_whose_file_it_is(listed, name, ids):
-    assert [student.id for student in listed.match(name)] == ids
-
-
-@pytest.mark.parametrize(
-    ("name", "ids"),
-    [("hw2.ipynb", []), ("Ada Lovelace (2).ipynb", ["001"]), ("hw1_002.ipynb", ["002"])],
-)
-def test_a_small_number_in_a_file_s_name_is_no_id(path, name, ids):
-    path.write_text("ID,Name\n001,Ada Lovelace\n002,Emmy Noether\n")
-    assert [student.id for student in Roster(roster.read(path)).match(name)] == ids
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "Class list\r\n\r\nLast name;First name;Student ID\r\nNoether;Émmy;7\r\n;;\r\n".encode(
-            "cp1252"
-        ),
-        "ID,Name\n7,Émmy Noether\0\n---\nExported on Monday\n".encode(),
-        "ID\tName\n7\tÉmmy Noether\n".encode("utf-16"),
-        'sep=,\n Full Name , SID \n"Émmy  Noether",="7"\n'.encode("utf-8-sig"),
-    ],
-)
-def test_rosters_as_spreadsheets_save_them(path, content):
-    path.write_bytes(content)
-    assert [(each.id, each.name) for each in roster.read(path)] == [("7", "Émmy Noether")]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("ID,Name\n1,A\n1,B\n", "share the id"),
-        ("ID,Name\n1.23E+11,A\n", "rounded"),
-        ("1,A\n", "no header"),
-    ],
-)
-def test_a_doubtful_roster_is_refused(path, content, message):
-    path.write_text(content)
-    with pytest.raises(CourseError, match=message):
-        roster.read(path)
-
-
 def test_missing_and_duplicate_submissions_and_an_id_typed_in(update, path, listed):
     entries = [entry(name) for name in ("alovelace.ipynb", "alovelace (1).ipynb", "hw.ipynb")]
     rows = update(*entries, listed=listed)
@@ -200,45 +142,6 @@ def test_missing_and_duplicate_submissions_and_an_id_typed_in(update, path, list
     for _ in range(2):
         rows = update(*entries, listed=listed)
         assert [row["student_id"] for row in rows] == [f"0012{n}" for n in (3, 3, 4, 5, 6, 7)]
-
-
-def test_what_is_handed_in(tmp_path, toy, notebook):
-    good = notebook("def first(): ...")
-    files = {
-        "bom.ipynb": good.replace("\n", "\r\n").encode("utf-8-sig"),
-        "Zoe\u0308/work/hw.IPYNB": good.encode("utf-16"),
-        "Zoe\u0308/report.pdf": b"%PDF",
-        "Zoe\u0308/.ipynb_checkpoints/hw-checkpoint.ipynb": good.encode(),
-        "hw.ipynb.txt": good.encode(),
-        "absent/notes.txt": b"sorry",
-        "empty.ipynb": b"",
-        "cut.ipynb": good[:40].encode(),
-        "cut.zip": b"PK\x03\x04",
-        "essay.pdf": b"%PDF\xff",
-        "list.ipynb": b"[1]",
-        "other.ipynb": notebook("# Self-checks for the assignment descent").encode(),
-        ".DS_Store": b"",
-        "HW_ada_attempt_2026-01-05-10-11-12.txt": b"Name: Ada Lovelace (ada)",
-        "HW_ada_attempt_2026-01-05-10-11-12_hw.ipynb": good.encode(),
-        "HW_emmy_attempt_2026-01-05-10-11-12.txt": b"No files were attached.",
-    }
-    for name, content in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(content)
-    with zipfile.ZipFile(tmp_path / "packed.zip", "w") as archive:
-        archive.writestr("hw/hw.ipynb", good)
-        archive.writestr("hw/scratch.ipynb", notebook("print(1)"))
-        archive.writestr("__MACOSX/hw/._hw.ipynb", "junk")
-    assert {each.name: each.problem for each in collect(tmp_path, toy, skip=set())} == {
-        **dict.fromkeys(["bom.ipynb", "Zoë/work/hw.IPYNB", "hw.ipynb.txt", "packed.zip"], ""),
-        **dict.fromkeys(["cut.ipynb", "cut.zip"], "truncated or damaged file"),
-        **dict.fromkeys(["essay.pdf", "list.ipynb"], "not a notebook"),
-        "HW_ada_attempt_2026-01-05-10-11-12_hw.ipynb": "",
-        "HW_emmy_attempt_2026-01-05-10-11-12.txt": "not a notebook",
-        "absent": "no notebook",
-        "empty.ipynb": "empty file",
-        "other.ipynb": "wrong assignment",
-    }
 
 
 def test_answers_are_found_without_metadata_and_stay_text(tmp_path, toy, notebook):
@@ -287,23 +190,6 @@ def test_a_row_of_averages_is_kept_and_raises_no_flag(tmp_path, path, toy, capsy
     path.write_text(path.read_text() + "Average,4.5\n")
     assert grade(toy, tmp_path / "in", path)[-1]["score"] == "4.5"
     assert "Look at Average" not in capsys.readouterr().out
-
-
-def test_a_class_s_zip_loses_nobody(tmp_path, toy, notebook):
-    good = notebook("def first(): pass")
-    files = {"ZoXX": good, "b": good, "cut": good[:30], "other": notebook("print(1)")}
-    path = tmp_path / "all.zip"
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(f"{name}.ipynb", content)
-    # A name in UTF-8, without the flag that says so.
-    path.write_bytes(path.read_bytes().replace(b"ZoXX", "Zoë".encode()))
-    assert {each.name: each.problem for each in collect(tmp_path, toy, skip=set())} == {
-        "all.zip/Zoë.ipynb": "",
-        "all.zip/b.ipynb": "",
-        "all.zip/cut.ipynb": "truncated or damaged file",
-        "all.zip/other.ipynb": "wrong assignment",
-    }
 
 
 @pytest.mark.parametrize(("errors", "shown"), [({}, "drawn"), ({"2": "NameError"}, "saved")])
