@@ -47,7 +47,7 @@ class Correction:
     stderr: Tensor
 
     def entry(self, row: int, column: int) -> Estimate:
-        """One entry, with its standard error."""
+        """The entry at `row` and `column`, counted from 0, with its standard error."""
         return Estimate(float(self.matrix[row, column]), float(self.stderr[row, column]))
 
 

@@ -51,7 +51,11 @@ class LinearAttention(Predictor):
         self.weight = _weight(dim, weight)
 
     def embed(self, examples: Tensor, labels: Tensor, query: Tensor) -> Tensor:
-        """The matrices E, with columns (x_i; y_i) and last (q; 0), for `query` (prompts, dim)."""
+        """The matrices E, with columns (x_i; y_i) and last (q; 0), for `query` (prompts, dim).
+
+        `examples` holds the x_i, (prompts, length, dim), and `labels` their classes, (prompts,
+        length).
+        """
         if self.embedding == "binary":
             y = (2 * labels - 1)[..., None].to(examples)
         else:
@@ -60,7 +64,7 @@ class LinearAttention(Predictor):
         return torch.cat([torch.cat([examples, y], -1), last[:, None]], 1).mT
 
     def layer(self, E: Tensor) -> Tensor:
-        """F(E), of E's shape."""
+        """F(E), of the same shape as the matrices `E` that :meth:`embed` returns."""
         W, N = self.weight, E.shape[-1] - 1
         check.fits(f"prompt_length={N}", 3 * len(E) * N * N, "use iccl.OneLayerTransformer")
         identity = torch.eye(E.shape[-2] - len(W)).to(W)

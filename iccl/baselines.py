@@ -105,6 +105,12 @@ def learn_covariance(
 
     It is their within-class scatter, pooled over prompts and classes, over its degrees of freedom.
     Pass it as the ``covariance`` of :class:`iccl.LDA` or :class:`LeastSquares`.
+
+    Args:
+        tasks: The law to train on.
+        prompt_length: The training length N.
+        seed: Fixes the sample.
+        prompts: The size of the sample.
     """
     scatter, freedom = torch.zeros(()), 0.0
     for batch in _training_sample(tasks, prompts, prompt_length, seed, ("scatter",)):
@@ -125,6 +131,12 @@ def train_squared_loss(
 
     The sample is the one on which :func:`iccl.train` descends with these arguments. The loss is
     quadratic, so its normal equations give the point at which descent would end.
+
+    Args:
+        tasks: The law to train on.
+        prompt_length: The training length N.
+        seed: Fixes the sample.
+        prompts: The size of the sample.
     """
     gram: Any = 0
     pull: Any = 0

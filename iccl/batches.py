@@ -62,7 +62,7 @@ class Batch:
     def to(
         self, device: str | torch.device | None = None, dtype: torch.dtype | None = None
     ) -> Self:
-        """The same batch on another device, or in another floating-point type."""
+        """The same batch on another `device`, or in another floating-point `dtype`."""
         return self._map(
             lambda t: t.to(device=device, dtype=dtype if t.is_floating_point() else None)
         )
@@ -191,7 +191,10 @@ class TaskLaw(Protocol):
     """
 
     def sample(self, *, prompts: int, prompt_length: int, seed: int, queries: int = 1) -> Prompts:
-        """Draw `prompts` tasks, and for each `prompt_length` examples and `queries` queries."""
+        """Draw `prompts` tasks, and for each `prompt_length` examples and `queries` queries.
+
+        The same `seed` must give the same prompts.
+        """
         ...
 
 

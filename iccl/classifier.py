@@ -163,22 +163,22 @@ class InContextClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The most probable label of each row."""
+        """The most probable label of each row of `X`."""
         best = self._logits(X).argmax(0)
         return self.classes_[best]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Probabilities (rows, classes), in the order of ``classes_``."""
+        """Probabilities (rows, classes) for the rows `X`, in the order of ``classes_``."""
         return special.softmax(self._logits(X), 0).T
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
-        """Their logarithms, which stay finite where a probability rounds to 0."""
+        """Log-probabilities for the rows `X`, which stay finite where a probability rounds to 0."""
         return special.log_softmax(self._logits(X), 0).T
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """For two classes the log-odds of ``classes_[1]``, (rows,); else ``predict_log_proba``.
 
-        Unlike raw logits, each column ranks the rows as its probability does.
+        Unlike raw logits, each column ranks the rows of `X` as its probability does.
         """
         logits = self._logits(X)
         return logits[1] - logits[0] if len(logits) == 2 else special.log_softmax(logits, 0).T

@@ -70,7 +70,10 @@ class Episodes:
     def sample(
         self, *, prompts: int, prompt_length: int, seed: int = 0, queries: int = 1
     ) -> Prompts:
-        """Draw `prompts` episodes, each of `prompt_length` examples and `queries` queries."""
+        """Draw `prompts` episodes, each of `prompt_length` examples and `queries` queries.
+
+        `seed` fixes the rows that are drawn.
+        """
         P, N = check.whole("prompts", prompts), check.whole("prompt_length", prompt_length)
         Q, c = check.whole("queries", queries), self.classes
         if (needed := _share(N, c) + _share(Q, c)) > self._counts.min():

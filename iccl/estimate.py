@@ -9,7 +9,7 @@ from iccl._checks import ArrayLike
 
 @dataclass(frozen=True)
 class Estimate:
-    """A Monte Carlo mean and its standard error.
+    """A Monte Carlo `mean` and its standard error, `stderr`.
 
     Estimates add, subtract, multiply and divide, with numbers and with each other. The standard
     error is to first order, and takes two estimates to be independent: for two predictors on the
@@ -21,7 +21,7 @@ class Estimate:
 
     @classmethod
     def of(cls, values: ArrayLike) -> "Estimate":
-        """The mean of two or more independent values."""
+        """The mean of two or more independent `values`."""
         found = check.array("values", values, values=None).detach().double()
         count = check.whole("len(values)", len(found), 2)
         return cls(float(found.mean()), float(found.std()) / math.sqrt(count))

@@ -47,7 +47,7 @@ class Scores:
 
 
 def total_variation(p: Tensor, q: Tensor) -> Tensor:
-    """Half the L1 distance along the last axis."""
+    """Half the L1 distance between the probabilities `p` and `q`, along the last axis."""
     return (p - q).abs().sum(-1) / 2
 
 
@@ -132,7 +132,8 @@ def inference_error(
 ) -> Estimate:
     r"""The total variation :math:`\frac12 \sum_k |\hat y_k - \pi_k|` to the true posterior.
 
-    It is averaged over tasks, prompts and queries. The arguments are those of :func:`compare`.
+    It is averaged over tasks, prompts and queries. `predictor` is a module or a function from
+    examples, labels and queries to probabilities. The other arguments are those of :func:`compare`.
     """
     options = {"prompt_length": prompt_length, "seed": seed, "prompts": prompts, "queries": queries}
     return compare({"predictor": predictor}, tasks, **options).error["predictor"]

@@ -116,16 +116,23 @@ class MixtureLaw(ABC):
 
     @abstractmethod
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
-        """Draw `count` tasks."""
+        """Draw `count` tasks with the NumPy generator `rng`."""
 
     def draw_queries(self, rng: Generator, tasks: Mixtures, count: int) -> tuple[Tensor, Tensor]:
-        """Draw `count` queries for each task, and their labels."""
+        """Draw `count` queries for each of the `tasks`, and their labels, with `rng`."""
         return tasks.points(rng, count)
 
     def sample(
         self, *, prompts: int, prompt_length: int, seed: int = 0, queries: int = 1
     ) -> Prompts:
-        """Draw whole prompts, each from a task of its own, in float64 on the CPU."""
+        """Draw whole prompts, each from a task of its own, in float64 on the CPU.
+
+        Args:
+            prompts: How many to draw.
+            prompt_length: Labelled examples in each prompt.
+            seed: Fixes the tasks and their points.
+            queries: Queries for each prompt.
+        """
         length = check.whole("prompt_length", prompt_length)
         rng, tasks, truth = self._begin(prompts, length, seed, queries, length * (2 * self.dim + 1))
         examples, labels = tasks.points(rng, length)
@@ -140,9 +147,12 @@ class MixtureLaw(ABC):
         queries: int = 1,
         extras: Sequence[str] = (),
     ) -> Summary:
-        """Draw class counts and sums with the law of `sample`'s, at a cost free of the length.
+        """Draw class counts and sums as those of whole prompts, at a cost free of the length.
 
         If a subclass has changed how examples are drawn, this summarises its whole prompts.
+
+        `extras` names further statistics of a :class:`~iccl.Summary` to draw. The other arguments
+        are those of :meth:`~iccl.GaussianMixtures.sample`.
         """
         length = check.whole("prompt_length", prompt_length)
         if length > 2**53:

@@ -33,7 +33,10 @@ class Predictor(nn.Module):
         self.dim = None if dim is None else check.whole("dim", dim)
 
     def logits(self, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        """Logits (prompts, queries, classes), from tensors that are already checked."""
+        """Logits (prompts, queries, classes), from tensors that are already checked.
+
+        The arguments are those of :meth:`Predictor.forward`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define logits.")
 
     def forward(self, examples: ArrayLike, labels: ArrayLike, queries: ArrayLike) -> Tensor:
@@ -57,6 +60,8 @@ class SummaryPredictor(Predictor):
 
     Define :meth:`summary_logits`, and name in ``needs`` the extras of :class:`Summary` it takes.
     One that replaces ``logits`` or ``forward``, or has a forward hook, is given whole prompts.
+
+    The arguments are those of :class:`Predictor`.
     """
 
     needs: tuple[str, ...] = ()
@@ -72,7 +77,14 @@ class SummaryPredictor(Predictor):
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
     ) -> Tensor:
-        """Logits (prompts, queries, classes) from class counts and sums."""
+        """Logits (prompts, queries, classes) from class counts and sums.
+
+        Args:
+            counts: Examples in each class, (prompts, classes).
+            sums: The sum of each class's examples, (prompts, classes, dim).
+            queries: (prompts, queries, dim).
+            **extras: The statistics that ``needs`` names.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define summary_logits.")
 
     def logits(self, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
@@ -167,10 +179,10 @@ def _probabilities(predictor: AnyPredictor, batch: Batch) -> Tensor:
 
 
 def predict(predictor: AnyPredictor, batch: Batch) -> Tensor:
-    """A predictor's probabilities (prompts, queries, classes) on prompts or their summary.
+    """The probabilities (prompts, queries, classes) that `predictor` gives on a `batch`.
 
-    A module runs in evaluation mode, on its own device and without gradients. The answer has the
-    batch's device and type.
+    The batch holds prompts or their summary. A module runs in evaluation mode, on its own device
+    and without gradients. The answer has the batch's device and type.
     """
     batch = as_batch(batch)
     if _is_oracle(predictor):

@@ -44,7 +44,8 @@ class UnequalNorms(SharedCovariance):
 class ScaledCovariance(GaussianMixtures):
     """The paper's means with the noise `scale` × Λ: another covariance at test time.
 
-    For a change that is not a multiple, test on :class:`GaussianMixtures` with that covariance.
+    For a change that is not a multiple, test on :class:`GaussianMixtures` with that covariance. The
+    other arguments are those of :class:`GaussianMixtures`.
     """
 
     def __init__(
@@ -66,6 +67,8 @@ class VaryingCovariance(_Shift):
         by: ``"task"`` or ``"class"``.
         spread: 1 or more; 1 gives the paper's law.
         rotate: Put U D Uᵀ for D, with a uniformly random rotation U, so that the axes vary too.
+
+    The other arguments are those of :class:`GaussianMixtures`.
     """
 
     def __init__(
@@ -110,6 +113,8 @@ class UnequalPriors(_Shift):
 
     Args:
         priors: Class probabilities; by default each class is half as likely as the one before.
+
+    The other arguments are those of :class:`GaussianMixtures`.
     """
 
     def __init__(
@@ -168,7 +173,8 @@ class _Mislabelled(Mixtures):
 class FlippedLabels(_Shift):
     """The paper's law, but an example's label moves to a random other class with chance `rate`.
 
-    Queries keep their true classes, so the posterior is that of the clean task.
+    Queries keep their true classes, so the posterior is that of the clean task. The other arguments
+    are those of :class:`GaussianMixtures`.
     """
 
     def __init__(

@@ -130,7 +130,10 @@ def _plain(value: Any) -> Any:
 
 
 def describe(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """A saved model's ``format``, ``model``, ``config``, ``versions``, ``notes`` and ``sha256``."""
+    """A saved model's ``format``, ``model``, ``config``, ``versions``, ``notes`` and ``sha256``.
+
+    `path` is a file that :func:`save` wrote.
+    """
     header = _header(as_path(path))
     _check_seal(path, header)
     return header

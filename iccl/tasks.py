@@ -44,7 +44,7 @@ class GaussianMixtures(SharedCovariance):
     """
 
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
-        """Draw `count` tasks."""
+        """Draw `count` tasks with the NumPy generator `rng`."""
         z, L = normal(rng, count, self.classes, self.dim), self._factor
         if L is not None:  # work where the noise is white, so that the ellipsoid is a sphere
             z[:, 0] = torch.linalg.solve_triangular(L.T, z[:, 0], upper=True, left=False)

@@ -47,7 +47,7 @@ class Claim:
         return ""
 
     def run(self, *, seed: int = 0) -> "Result":
-        """Run the experiment."""
+        """Run the experiment, which draws its random numbers from `seed`."""
         seed = check.whole("seed", seed, 0)
         evidence = self.experiment(seed)
         if not isinstance(evidence, Evidence):
@@ -58,13 +58,13 @@ class Claim:
 
 
 def claim(id: str, **fields: str) -> Callable[[Experiment], Claim]:
-    """Turn the experiment that it decorates into a :class:`Claim` with these fields."""
+    """Turn the experiment that it decorates into a :class:`Claim` with this `id` and `fields`."""
     return lambda experiment: Claim(id=id, experiment=experiment, **fields)
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """A claim and its evidence. A notebook shows it as a card."""
+    """A `claim` and the `evidence` that it found on one `seed`. A notebook shows it as a card."""
 
     claim: Claim
     seed: int

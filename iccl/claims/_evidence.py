@@ -83,7 +83,10 @@ class Comparison:
         return self.miss > WIDE_MARGIN * self.tolerance
 
     def against(self, name: str, expected: float) -> "Comparison":
-        """The same measurement and tolerance against a wrong prediction, as a control."""
+        """The same measurement and tolerance against a wrong prediction, as a control.
+
+        `name` names the control, and `expected` is the wrong prediction.
+        """
         return replace(self, name=name, expected=expected, beyond=False)
 
 
@@ -135,7 +138,10 @@ class Evidence:
 
 
 def slope(x: Sequence[float], y: Sequence[Estimate]) -> Estimate:
-    """The least-squares slope of log abs(y) against log x, for independent estimates y."""
+    """The least-squares slope of log abs(y) against log x.
+
+    `x` holds positive numbers, and `y` an independent estimate for each.
+    """
     if len(x) != len(y) or len(set(x)) < 2 or min(x) <= 0 or not all(one.mean for one in y):
         raise ValueError(
             f"x={list(x)} gives no slope; pass two or more positive x, each with a non-zero y."

@@ -66,5 +66,8 @@ def warned(result: Result) -> Result:
 
 
 def check(id: str, *, seed: int = 0) -> Result:
-    """Run one of the book's claims, and warn if its verdict is not the one that the book states."""
+    """Run one of the book's claims, and warn if its verdict is not the one that the book states.
+
+    `id` is a key of :func:`ledger`, and `seed` fixes the experiment's random numbers.
+    """
     return warned(result_of(id, seed))

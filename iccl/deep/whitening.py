@@ -27,14 +27,15 @@ class OwnCovariance(VaryingCovariance):
     """Each task has its own covariance, and class means that are independent of it.
 
     The covariance has uniformly random axes, and eigenvalues that are log-uniform from 1/`spread`
-    to `spread`. Each mean is N(0, 5I/d), so that the classes overlap in any dimension.
+    to `spread`. Each mean is N(0, 5I/d), so that the classes overlap in any dimension. `dim` is d,
+    and `classes` is the number of classes.
     """
 
     def __init__(self, dim: int, classes: int, *, spread: float = 4) -> None:
         super().__init__(dim, classes, spread=spread, rotate=True)
 
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
-        """Draw `count` tasks."""
+        """Draw `count` tasks with the NumPy generator `rng`."""
         means = normal(rng, count, self.classes, self.dim) * math.sqrt(5 / self.dim)
         return replace(super().draw_tasks(rng, count), means=means)
 
@@ -72,7 +73,10 @@ class WhiteningStack(SummaryPredictor):
 
     @classmethod
     def newton_schulz(cls, *, dim: int, classes: int, depth: int = 4) -> Self:
-        """The stack with a = 3/2 and g = 1/3 in every layer, and β = 1."""
+        """The stack with a = 3/2 and g = 1/3 in every layer, and β = 1.
+
+        The arguments are those of :class:`WhiteningStack`.
+        """
         stack = cls(dim=dim, classes=classes, depth=depth)
         nn.init.constant_(stack.log_a, math.log(3 / 2))
         nn.init.constant_(stack.g, 1 / 3)
@@ -153,7 +157,10 @@ class DenseStack(SummaryPredictor):
             self.key_query = nn.Parameter(scale * torch.randn(shape, dtype=torch.float64))
 
     def maps(self, counts: Tensor, sums: Tensor, squares: Tensor) -> list[Tensor]:
-        """The matrix that has acted on every token after 0, 1, …, `depth` layers."""
+        """The matrix that has acted on every token after 0, 1, …, `depth` layers.
+
+        `counts`, `sums` and `squares` are the class statistics of a :class:`iccl.Summary`.
+        """
         top = torch.cat([squares.sum(1), sums.mT], -1)
         gram = torch.cat([top, torch.cat([sums, counts.diag_embed()], -1)], -2)  # of (x; y)
         eye = torch.eye(gram.shape[-1]).to(gram)

@@ -18,7 +18,10 @@ if TYPE_CHECKING:  # drawing needs no torch
 def points(
     axes: Axes, x: ArrayLike, estimates: Iterable["Estimate"], times: ArrayLike = 1, **options: Any
 ) -> None:
-    """Draw `estimates`, multiplied by `times`, with their error bars, as :func:`measured` does."""
+    """Draw `estimates`, multiplied by `times`, with their error bars.
+
+    The other arguments are those of :func:`measured`.
+    """
     mean, stderr = np.array([(one.mean, one.stderr) for one in estimates]).T
     measured(axes, x, mean * np.asarray(times), stderr * np.abs(times), **options)
 
@@ -55,7 +58,7 @@ def limits(*values: Any, log: bool = False, margin: float = 0.06) -> tuple[float
 
 
 def notice(text: str, *, ax: Given | None = None) -> Given | Panel:
-    """A panel that says why there is nothing to draw at these settings."""
+    """A panel, or the axes `ax`, with a `text` that says why there is nothing to draw."""
     axes = panel(size="short", grid=False, ax=ax)
     axes.set_axis_off()
     middle: dict[str, Any] = {"ha": "center", "va": "center", "transform": axes.transAxes}

@@ -23,7 +23,7 @@ def plot_by_length(
     ax: Given | None = None,
     **settings: Any,
 ) -> Given | Panel:
-    """Draw scores that are already measured: for each name, one estimate for each length.
+    """Draw measured scores: `series` gives each name an estimate for each of the `lengths`.
 
     The other arguments are those of :func:`by_length`.
     """

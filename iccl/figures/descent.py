@@ -16,7 +16,10 @@ __all__ = ["distance_panel", "learning_curves", "paths"]
 
 
 def distance_panel(*, ax: Given | None = None, **settings: Any) -> Given | Panel:
-    """Empty axes for the distance to the minimiser by step: a new panel, or ``ax``."""
+    """Empty axes for the distance to the minimiser by step: a new panel, or ``ax``.
+
+    `settings` go to :func:`~iccl.figures.style.panel`.
+    """
     labels: dict[str, Any] = {"xlabel": "step $t$", "ylabel": r"distance $\|W_t - W^*\|$"}
     return log_panel("y", ax, **labels | settings)
 

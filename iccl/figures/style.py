@@ -286,8 +286,14 @@ def measured(
 ) -> ErrorbarContainer:
     """Draw measurements as points, with bars of two standard errors either side.
 
-    ``name`` picks the :func:`look` and, if it is text, is the default label. ``joined`` adds a
-    thin line through the points. Other options go to ``Axes.errorbar``.
+    Args:
+        axes: The axes to draw on, which may be passed as ``ax=`` instead.
+        x: The points' positions.
+        y: The measurements.
+        stderr: Their standard errors; None draws no bars.
+        name: Picks the series' colour and marker and, if it is text, is the default label.
+        joined: Add a thin line through the points.
+        **options: Passed to ``Axes.errorbar``.
     """
     series = _series(axes, name)
     defaults: dict[str, Any] = {
@@ -308,7 +314,10 @@ def measured(
 def theory(
     axes: Axes, x: ArrayLike, y: ArrayLike, *, name: str | int | None = None, **options: Any
 ) -> Line2D:
-    """Draw a prediction as a dashed line: dark, or in the colour of the series ``name``."""
+    """Draw the prediction `y` against `x` on `axes`, as a dashed line.
+
+    It is dark, or in the colour of the series `name`. Other `options` go to ``Axes.plot``.
+    """
     colour = INK if name is None else _series(axes, name).colour
     defaults: dict[str, Any] = {"color": colour, "linestyle": (0, (4, 2.5)), "linewidth": 1.2}
     return axes.plot(np.asarray(x), np.asarray(y), **defaults | _spelt_out(options))[0]
@@ -338,7 +347,10 @@ class _ReadableLog(LogLocator):
 
 @takes_ax
 def log_axes(axes: Axes, which: Literal["x", "y", "xy"] = "xy") -> None:
-    """Make axes logarithmic, with ticks that read 0.01, 300 or 10⁻⁶."""
+    """Make axes logarithmic, with ticks that read 0.01, 300 or 10⁻⁶.
+
+    `which` says whether that is the ``"x"`` axis of `axes`, the ``"y"`` axis, or both.
+    """
     if which not in ("x", "y", "xy"):
         raise ValueError(f"which must be 'x', 'y' or 'xy', not {which!r}")
     for letter in which:

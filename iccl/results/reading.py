@@ -51,7 +51,7 @@ class StoredCell:
     _sha256: str | None = field(default=None, init=False, repr=False)
 
     def model(self, *, model: nn.Module | None = None) -> nn.Module:
-        """The trained model, on the CPU. For a class of your own, pass an instance to copy."""
+        """The trained model, on the CPU. For your own class, `model` is an instance to copy."""
         if self.checkpoint is None:
             raise ValueError(f"Cell {self.id} trained no model; its results are in rows.")
         if self._sha256:

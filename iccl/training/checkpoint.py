@@ -26,9 +26,9 @@ class Checkpoint:
     """Where a run keeps its state. Run the same code again, and it goes on from there.
 
     The file holds the weights, the optimiser, the step, the history and the random state. The
-    schedule and the batches follow from the step. On one machine's CPU, the resumed run ends on
-    the very weights of one that was never stopped. Another run's file is refused and left as it
-    is, but `steps` may grow if that changes no step already taken.
+    schedule and the batches follow from the step. On one machine's CPU, the resumed run ends on the
+    very weights of one that was never stopped. Another run's file is refused and left as it is, but
+    the run's ``steps`` may grow if that changes no step already taken.
 
     Args:
         path: The file, usually ``NAME.safetensors``.

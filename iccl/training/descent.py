@@ -33,7 +33,8 @@ def descend(
 ) -> tuple[History, bool]:
     """Gradient descent, where `evaluate(t, W)` gives the loss and its gradient.
 
-    It stops early at a W that is `done`, `clip` bounds the gradient's norm, and it resumes from a
+    From W = `start` it takes `steps` steps of `step_size`, a number or a function of t. It stops
+    early at a W that is `done`, `clip` bounds the gradient's norm, and it resumes from a
     `checkpoint`. Returns the path, and whether it was cut short before an iterate that overflows.
     """
     eta = step_size if callable(step_size) else lambda _: step_size
@@ -108,10 +109,11 @@ def optimise(
 ) -> tuple[History, bool]:
     """Train `model` in place by autograd, where `loss_at(t)` is its loss after t steps.
 
-    `observe(t, model)` sees every iterate of this call, and `clip` bounds the gradient's norm.
-    `watch` and `checkpoint` are as in :func:`iccl.training.fit`. Returns the losses, and whether
-    the loss overflowed. The model then keeps the last weights whose loss was read and was finite:
-    on an accelerator, losses are read every 32 steps.
+    It takes `steps` steps. `optimizer` makes the optimiser from the parameters, and `scheduler` a
+    schedule from the optimiser. `observe(t, model)` sees every iterate of this call, and `clip`
+    bounds the gradient's norm. `watch` and `checkpoint` are as in :func:`iccl.training.fit`.
+    Returns the losses, and whether the loss overflowed. The model then keeps the last weights whose
+    loss was read and was finite: on an accelerator, losses are read every 32 steps.
     """
     parameters = [p for p in model.parameters() if p.requires_grad]
     stepper = optimizer(parameters)

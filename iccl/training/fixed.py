@@ -33,7 +33,10 @@ def newton(
     control_variate: bool = False,
     device: str | torch.device = "cpu",
 ) -> Run:
-    """Draw one sample, and jump to its minimiser by Newton's method."""
+    """Draw one sample, and jump to its minimiser by Newton's method.
+
+    The arguments are those of :func:`iccl.train`.
+    """
     source = Source.of(
         tasks, 20_000 if prompts is None else prompts, prompt_length, queries, seed, target, device
     )
@@ -78,7 +81,8 @@ def full_batch(
 ) -> Run:
     """Draw one sample, and descend on it with the theorem's step 1/ℓ until W converges.
 
-    `watch` and `checkpoint` are as in :func:`fit`.
+    `watch` and `checkpoint` are as in :func:`fit`. The other arguments are those of
+    :func:`iccl.train`.
     """
     given = checked_steps(steps=steps, step_size=step_size, scheduler=scheduler, clip=clip)
     source = Source.of(tasks, prompts, prompt_length, queries, seed, target, device)

@@ -100,7 +100,10 @@ def fit_sample(
     watch: Watcher | None = None,
     checkpoint: Place = None,
 ) -> Run:
-    """As :func:`fit`, but every step is on the whole of one fixed sample."""
+    """As :func:`fit`, but every step is on the whole of one fixed sample.
+
+    The arguments are those of :func:`iccl.training.fit`, and `prompts` is the size of the sample.
+    """
     source = Source.of(tasks, prompts, prompt_length, queries, seed, target, _home(model, device))
     given = checked_steps(steps=check.whole("steps", steps, 0), scheduler=scheduler, clip=clip)
     sample: list[Batch] = []

@@ -172,20 +172,20 @@ class Objective:
         return self._matrix(self._coordinates(weight)).clone()
 
     def loss_and_gradient(self, weight: ArrayLike) -> tuple[float, Tensor]:
-        """Both at once, for the price of one."""
+        """The loss and its gradient at W = `weight`, for the price of one."""
         loss, gradient = self._evaluate(self._coordinates(weight))
         return loss, self._matrix(gradient)
 
     def loss(self, weight: ArrayLike) -> float:
-        """The mean cross-entropy."""
+        """The mean cross-entropy at W = `weight`."""
         return self.loss_and_gradient(weight)[0]
 
     def gradient(self, weight: ArrayLike) -> Tensor:
-        r""":math:`\mathbb{E}[S^\top (\hat y - y) q^\top]`, d×d."""
+        r""":math:`\mathbb{E}[S^\top (\hat y - y) q^\top]` at W = `weight`, d×d."""
         return self.loss_and_gradient(weight)[1]
 
     def hessian(self, weight: ArrayLike) -> Tensor:
-        """The Hessian over W's entries, row by row; with a symmetry, over Λ's eigenspaces."""
+        """The Hessian at `weight`: over W's entries by rows, or a symmetry's eigenspaces of Λ."""
         return self._hessian(self._coordinates(weight))
 
     def smoothness(self) -> float:
@@ -208,6 +208,9 @@ class Objective:
 
     def solve(self, *, start: ArrayLike | None = None) -> Minimiser:
         """Find the minimiser to rounding error, by Newton's method with a line search.
+
+        Args:
+            start: The first W; zero by default, and if the search fails from this one.
 
         Raises:
             ValueError: If there is no single minimiser, as when the sample is separable.

@@ -78,11 +78,11 @@ class Training:
             )
 
     def optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
-        """AdamW at the peak step."""
+        """AdamW on a model's `parameters`, at the peak step."""
         return torch.optim.AdamW(parameters, lr=self.step_size, weight_decay=self.weight_decay)
 
     def scheduler(self, optimizer: torch.optim.Optimizer) -> torch.optim.lr_scheduler.LRScheduler:
-        """The warm-up and the decay."""
+        """The warm-up and the decay of the step of `optimizer`."""
         rising = round(self.warmup * self.steps)
 
         def factor(t: int) -> float:

@@ -37,7 +37,8 @@ def mini_batch(
 ) -> Run:
     """Descend on fresh prompts and their drawn labels, by a step 1/ℓ that fades in the second half.
 
-    A given `step_size` does not fade. `watch` and `checkpoint` are as in :func:`fit`.
+    A given `step_size` does not fade. `watch` and `checkpoint` are as in :func:`fit`. The other
+    arguments are those of :func:`iccl.train`.
     """
     given = checked_steps(step_size=step_size, scheduler=scheduler, clip=clip)
     steps = check.whole("steps", steps, 0)

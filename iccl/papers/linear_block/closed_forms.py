@@ -26,7 +26,7 @@ def _preconditioner(tasks: RegressionTasks, prompt_length: int) -> Tensor:
 
 
 def optimal_step(tasks: RegressionTasks, *, prompt_length: int) -> GradientStep:
-    r"""The GD-β of least risk, which no block improves on.
+    r"""The GD-β of least risk on `tasks` with `prompt_length` examples, which no block beats.
 
     It has :math:`\beta = \beta^*` and :math:`\Gamma^* = \Psi H A^{-1}`, where H is the inputs'
     second moment and :math:`A = E[X^\top X \Psi X^\top X] / M^2 + \sigma^2 H / M`.
@@ -36,11 +36,11 @@ def optimal_step(tasks: RegressionTasks, *, prompt_length: int) -> GradientStep:
 
 
 def least_risk(tasks: RegressionTasks, *, prompt_length: int, key_dim: int | None = None) -> float:
-    r"""The least risk of a block, with keys of `key_dim` entries if that is given.
+    r"""The least risk of a block on `tasks` with `prompt_length` examples.
 
     For centred inputs it is
-    :math:`\sigma^2 + \operatorname{tr} P - \operatorname{tr}(P^2 \Omega^{-1})`. Short keys keep
-    only the `key_dim` largest eigenvalues of :math:`P^2 \Omega^{-1}`.
+    :math:`\sigma^2 + \operatorname{tr} P - \operatorname{tr}(P^2 \Omega^{-1})`. Keys of `key_dim`
+    entries keep only that many of the largest eigenvalues of :math:`P^2 \Omega^{-1}`.
     """
     Gamma = _preconditioner(tasks, prompt_length)
     H, Psi = tasks.second_moment, tasks.task_covariance
@@ -51,7 +51,7 @@ def least_risk(tasks: RegressionTasks, *, prompt_length: int, key_dim: int | Non
 
 
 def bayes_ridge(tasks: RegressionTasks) -> Regressor:
-    r"""The regressor of least risk among all: the posterior mean of w, a ridge estimator.
+    r"""The regressor of least risk among all on `tasks`: the posterior mean of w, a ridge estimator.
 
     It is :math:`\beta^* + \Psi X^\top (X \Psi X^\top + \sigma^2 I)^{-1} (y - X\beta^*)`. With no
     noise it is the exact fit nearest to β*, so any prompt length will do.

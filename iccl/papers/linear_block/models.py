@@ -55,7 +55,11 @@ class GradientStep(nn.Module):
         )
 
     def forward(self, examples: ArrayLike, labels: ArrayLike, queries: ArrayLike) -> Tensor:
-        """Predictions, (prompts, queries)."""
+        """Predictions, (prompts, queries).
+
+        `examples` is (prompts, length, dim), `labels` is (prompts, length) and `queries` is
+        (prompts, queries, dim).
+        """
         X, y, q = check_prompt(examples, labels, queries, self.start)
         gradient = ((X @ self.start - y)[..., None] * X).mean(1)
         estimate = self.start - gradient @ self.preconditioner.T
@@ -124,7 +128,8 @@ class LinearSelfAttention(nn.Module):
         """A merged layer at paper E's kind of start.
 
         W_PV is zero but for `scale` in its last entry. W_KQ is zero but for a random positive
-        semidefinite d×d block, whose Frobenius norm is `scale` too.
+        semidefinite d×d block, whose Frobenius norm is `scale` too. `dim` is d, and `seed` fixes
+        the block.
         """
         model = LinearSelfAttention(dim=dim, merged=True, scale=1, seed=seed)
         root = model.product("K", "Q").detach()[:dim]
@@ -146,13 +151,19 @@ class LinearSelfAttention(nn.Module):
             self.weights[f"W_{name}"] = nn.Parameter(start)
 
     def product(self, left: str, right: str) -> Tensor:
-        """``product("K", "Q")`` is W_KᵀW_Q, or the one matrix that stands for it."""
+        """``product("K", "Q")`` is W_KᵀW_Q, or the one matrix that stands for it.
+
+        `left` and `right` are ``"K"`` and ``"Q"``, or ``"P"`` and ``"V"``.
+        """
         if self.merged:
             return self.weights[f"W_{left}{right}"]
         return self.weights[f"W_{left}"].T @ self.weights[f"W_{right}"]
 
     def forward(self, examples: ArrayLike, labels: ArrayLike, queries: ArrayLike) -> Tensor:
-        """Predictions, (prompts, queries). Each query is a masked column of one matrix E."""
+        """Predictions, (prompts, queries). Each query is a masked column of one matrix E.
+
+        The arguments are those of :meth:`GradientStep.forward`.
+        """
         W_KQ, W_PV = self.product("K", "Q"), self.product("P", "V")
         X, y, q = check_prompt(examples, labels, queries, W_KQ[0, : self.dim])
         M, Q = X.shape[1], q.shape[1]

@@ -77,10 +77,10 @@ def exact_risk(model: Any, tasks: RegressionTasks, prompt_length: int) -> Callab
 
 
 def risk(model: nn.Module, tasks: RegressionTasks, *, prompt_length: int) -> Tensor:
-    """The population risk E(ŷ − y)² of GD-β, LSA or an LTB: exact, and differentiable.
+    """The population risk E(ŷ − y)² of `model` on `tasks`: exact, and differentiable.
 
-    It includes the noise σ² of the query's label. Its cost does not depend on `prompt_length`,
-    and grows as d⁴.
+    The model is GD-β, LSA or an LTB. The risk includes the noise σ² of the query's label. Its cost
+    does not depend on `prompt_length`, and grows as d⁴.
     """
     return exact_risk(model, tasks, prompt_length)()
 
@@ -95,7 +95,16 @@ def sampled_risk(
     prompts: int = 20_000,
     queries: int = 4,
 ) -> Estimate:
-    """The risk of any regressor on fresh prompts. The query's noise σ² is added, not drawn."""
+    """The risk of any regressor on fresh prompts. The query's noise σ² is added, not drawn.
+
+    Args:
+        model: A function from examples, labels and queries to predictions, (prompts, queries).
+        tasks: The law to test on.
+        prompt_length: The number of examples M.
+        seed: Fixes the prompts.
+        prompts: How many to draw; the standard error treats each as one observation.
+        queries: Queries for each prompt.
+    """
     check_tasks(tasks)
     if not callable(model):
         raise TypeError(f"model={model!r} is no regressor; pass f(examples, labels, queries).")

@@ -53,7 +53,10 @@ class SoftmaxRegressor(nn.Module):
             self.read = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1))
 
     def forward(self, examples: ArrayLike, labels: ArrayLike, queries: ArrayLike) -> Tensor:
-        """Predictions, (prompts, queries)."""
+        """Predictions, (prompts, queries).
+
+        The arguments are those of :meth:`GradientStep.forward`.
+        """
         X, y, q = check_prompt(examples, labels, queries, self.embed.weight[0, :-1])
         columns = [torch.cat([X, y[..., None]], -1), nn.functional.pad(q, (0, 1))]
         tokens = self.embed(torch.cat(columns, 1))

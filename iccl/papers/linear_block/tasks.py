@@ -79,7 +79,10 @@ class RegressionTasks:
     def sample(
         self, *, prompts: int, prompt_length: int, seed: int = 0, queries: int = 1
     ) -> RegressionPrompts:
-        """Draw prompts of `prompt_length` examples and `queries` queries each."""
+        """Draw `prompts` prompts, each of `prompt_length` examples and `queries` queries.
+
+        `seed` fixes their tasks, inputs and noise.
+        """
         n, M = check.whole("prompts", prompts), check.whole("prompt_length", prompt_length)
         tokens = M + check.whole("queries", queries)
         request = f"prompts={n} with prompt_length={M}"

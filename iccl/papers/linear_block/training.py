@@ -154,6 +154,13 @@ def best_attention(
 
     For a given value vector u the best keys are a least-squares solution, so the search is over
     u alone, and over the token if that is learned. Its risk is an upper bound on the true least.
+
+    Args:
+        tasks: The law on which the risk is taken.
+        prompt_length: The number of examples M.
+        starts: How many random starts to try.
+        scratchpad: As in :class:`LinearSelfAttention`.
+        seed: Fixes the starts.
     """
     population = Population(copy.deepcopy(tasks), prompt_length, row=scratchpad == "row")
     options = {"dim": tasks.dim, "merged": True, "scratchpad": scratchpad}
@@ -182,7 +189,10 @@ def best_attention(
 def gradient_flow(
     start: GradientStep, tasks: RegressionTasks, *, prompt_length: int, times: ArrayLike
 ) -> list[GradientStep]:
-    """GD-β at each of the increasing `times` of the flow d(β, Γ)/dt = −∇ risk from time 0."""
+    """GD-β at each of the increasing `times` of the flow d(β, Γ)/dt = −∇ risk from time 0.
+
+    The flow begins at `start`, and the risk is on `tasks` with `prompt_length` examples.
+    """
     check_exact(tasks)
     d, M = tasks.dim, check.whole("prompt_length", prompt_length)
     if not unchanged(start, GradientStep, "forward") or start.dim != d:

@@ -44,7 +44,7 @@ class ManyHeads(nn.Module):
         self.readout = nn.Parameter(torch.zeros(H, K, dtype=torch.float64))
 
     def forward(self, labels: ArrayLike) -> Tensor:
-        """Every token's prediction, (prompts, tokens), from labels (prompts, prompt_length)."""
+        """Every token's prediction, (prompts, tokens), from `labels` (prompts, prompt_length)."""
         y = check.array("labels", labels, prompts=None, prompt_length=self.prompt_length)
         keys, values = self.tokens[: self.prompt_length], y.to(self.readout).T
         attend = nn.functional.scaled_dot_product_attention

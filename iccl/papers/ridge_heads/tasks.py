@@ -60,7 +60,16 @@ class DictionaryTasks:
         noise_variance: float = 0.1,
         seed: int = 0,
     ) -> Self:
-        """Uniformly random unit tokens, with independent standard normal representations."""
+        """Uniformly random unit tokens, with independent standard normal representations.
+
+        Args:
+            tokens: The number of tokens K.
+            dim: Their dimension d.
+            features: The dimension m of their representations.
+            prompt_length: The number N of tokens whose labels are given.
+            noise_variance: The variance τ of each entry of the noise.
+            seed: Fixes the tokens and their representations.
+        """
         K, d = check.whole("tokens", tokens), check.whole("dim", dim)
         m = check.whole("features", features)
         check.fits(f"tokens={K}", 3 * K * (d + m), "use a smaller dictionary")
@@ -87,7 +96,7 @@ class DictionaryTasks:
     def ridge(self, *, penalty: float | None = None) -> Tensor:
         """The coefficients that copy the given labels and predict the rest by ridge regression.
 
-        With the default penalty, mτ, they minimise the loss.
+        With the default `penalty`, mτ, they minimise the loss.
         """
         alpha = self.penalty if penalty is None else check.positive("penalty", penalty)
         given, rest = self.features.tensor_split([self.prompt_length])
@@ -107,7 +116,11 @@ class DictionaryTasks:
         return float((rest * unexplained).sum() + self.penalty * len(rest)) / (2 * len(self.tokens))
 
     def gap(self, coefficients: ArrayLike) -> Tensor:
-        """The exact L − L* of a linear predictor, which autograd can differentiate."""
+        """The exact L − L* of a linear predictor, which autograd can differentiate.
+
+        Row k of `coefficients`, (tokens, prompt_length), weighs the given labels to predict token
+        k's.
+        """
         K, N = self._best.shape
         a = check.array("coefficients", coefficients, tokens=K, prompt_length=N)
         error = a - self._best.to(a)
@@ -116,7 +129,14 @@ class DictionaryTasks:
     def sample(
         self, *, prompts: int, task_mean: float = 0, task_deviation: float = 1, seed: int = 0
     ) -> Tensor:
-        """Every token's label, (prompts, tokens), for tasks with Gaussian entries."""
+        """Every token's label, (prompts, tokens), for tasks with Gaussian entries.
+
+        Args:
+            prompts: How many to draw, each with a task of its own.
+            task_mean: The mean of each entry of a task.
+            task_deviation: Its standard deviation.
+            seed: Fixes the tasks and the noise.
+        """
         B, (K, m) = check.whole("prompts", prompts), self.features.shape
         check.fits(f"prompts={B}", 3 * B * (K + m), "draw fewer prompts")
         rng = np.random.default_rng(derive_seed(check.whole("seed", seed, 0), "labels"))

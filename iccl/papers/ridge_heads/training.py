@@ -37,9 +37,9 @@ def _check_fit(model: ManyHeads, tasks: DictionaryTasks) -> None:
 def curvatures(model: ManyHeads, tasks: DictionaryTasks) -> Tensor:
     """The loss's curvatures in each token's read-out weights, rising, (tokens, prompt_length).
 
-    Row k holds the eigenvalues of C P Pᵀ / K, where the columns of P are token k's softmax
-    vectors. The largest of all limits the step, and the least sets the rate. The least is positive
-    exactly when every P has full row rank.
+    The loss is that of `model` on `tasks`. Row k holds the eigenvalues of C P Pᵀ / K, where the
+    columns of P are token k's softmax vectors. The largest of all limits the step, and the least
+    sets the rate. The least is positive exactly when every P has full row rank.
     """
     _check_fit(model, tasks)
     P = model.attention().detach().cpu().double().permute(2, 1, 0)

@@ -42,7 +42,7 @@ class FeatureAttention(nn.Module):
         self.value = nn.Parameter(value, requires_grad=not restricted)
 
     def forward(self, examples: ArrayLike, labels: ArrayLike, queries: ArrayLike) -> Tensor:
-        """Predictions (prompts, queries), where the same queries (queries, dim) go to each prompt.
+        """Predictions (prompts, queries); the same `queries` (queries, dim) go to each prompt.
 
         `examples` is (prompts, length, dim) and `labels` is (prompts, length).
         """

@@ -103,10 +103,10 @@ def weight_of(model: FeatureAttention, tasks: FeatureTasks) -> Tensor:
 
 
 def feature_losses(model: FeatureAttention, tasks: FeatureTasks, *, prompt_length: int) -> Tensor:
-    """Half the expected squared error when the query is each feature in turn, (features,).
+    """Half the expected squared error of `model` when each feature is the query, (features,).
 
     The training loss is their average under ``tasks.probabilities``. The result has no sampling
-    error, and its cost does not depend on the prompt's length.
+    error, and its cost does not depend on `prompt_length`.
     """
     N = check.whole("prompt_length", prompt_length)
     return moments(weight_of(model, tasks), tasks, N, model.softmax).loss

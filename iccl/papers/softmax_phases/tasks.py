@@ -71,6 +71,12 @@ class FeatureTasks:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Draw prompts, each with its own task w unless one `task` is given for all.
 
+        Args:
+            prompts: How many to draw.
+            prompt_length: Examples in each prompt.
+            task: One w for every prompt, (dim,).
+            seed: Fixes the examples and the tasks.
+
         Returns:
             The examples (prompts, length, dim), their labels (prompts, length), and the true
             label of every feature (prompts, features), to score the queries ``vectors``.

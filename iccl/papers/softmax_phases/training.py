@@ -32,11 +32,11 @@ class Trajectory:
     attention: Tensor
 
     def time_to(self, loss: float, *, feature: int) -> int | None:
-        """The first step at which a feature's loss is below `loss`; None if there is none."""
+        """The first step at which feature number `feature` has a loss below `loss`, or None."""
         return _first(self.losses[:, self._index(feature)] < check.number("loss", loss))
 
     def phases(self, *, feature: int) -> dict[str, int]:
-        """The phases that one feature passes through, each with its first step.
+        """The phases that feature number `feature` passes through, each with its first step.
 
         ``"convergence"`` begins when the feature gets half of its own query's attention. Before
         that, compare the rise of A_k in a step with the largest fall of any B_kn. It is
@@ -115,12 +115,14 @@ def fit(
 
 
 def balanced_time(loss: ArrayLike, *, features: int, step_size: float) -> Tensor:
-    r"""The step at which each loss is reached, for balanced orthonormal features.
+    r"""The step at which each `loss` is reached, for balanced orthonormal features.
 
     It is exact for gradient flow on infinitely long prompts. With r the odds of the attention to
     the query's own feature, and :math:`F(r) = -1/r + 3\log r + 3r + r^2/2`,
 
     .. math:: t = \frac{(K-1)^2}{\eta K} \Big[F(r) - F\Big(\frac{1}{K-1}\Big)\Big].
+
+    Here K is the number of `features`, and η is the `step_size`.
     """
     K, eta = check.whole("features", features, 2), check.positive("step_size", step_size)
     value = check.array("loss", loss).double()
