@@ -51,7 +51,7 @@ def least_risk(tasks: RegressionTasks, *, prompt_length: int, key_dim: int | Non
 
 
 def bayes_ridge(tasks: RegressionTasks) -> Regressor:
-    r"""The regressor of least risk among all on `tasks`: the posterior mean of w, a ridge estimator.
+    r"""The least-risk regressor of all on `tasks`: the posterior mean of w, a ridge estimator.
 
     It is :math:`\beta^* + \Psi X^\top (X \Psi X^\top + \sigma^2 I)^{-1} (y - X\beta^*)`. With no
     noise it is the exact fit nearest to β*, so any prompt length will do.
