@@ -54,8 +54,6 @@ clean: ## Remove everything that was built, but not .venv
 	rm -rf _build
 
 $(READY): requirements.txt course/requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed, \
-	not " + sys.version.split()[0] + ": name one, as in `make book PYTHON=python3.12`")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@test -x $(BIN)/pip || { $(PYTHON) booktools/preflight/machine.py && $(PYTHON) -m venv .venv; }
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt
 	@touch $@

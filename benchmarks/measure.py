@@ -22,9 +22,14 @@ def seconds(*jobs: Callable[[], object], rounds: int = 7) -> list[float]:
 
 
 def peak_megabytes(code: str) -> float:
-    """The peak resident memory of a fresh process that imports iccl and runs `code`, on Linux."""
-    # getrusage would report this process's peak, which a child inherits.
-    report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    """The peak resident memory of a fresh process that imports iccl and runs `code`."""
+    kilobytes = {
+        # Here getrusage would report this process's peak, which a child inherits.
+        "linux": "open('/proc/self/status').read().split('VmHWM:')[1].split()[0]",
+        "darwin": "__import__('resource').getrusage(0).ru_maxrss / 1024",
+        "win32": "__import__('psutil').Process().memory_info().peak_wset / 1024",
+    }
+    report = f"print({kilobytes[sys.platform]})"
     threads = f"torch.set_num_threads({torch.get_num_threads()})"
     program = f"import iccl, torch; {threads}; {code}; {report}"
     return float(json.loads(subprocess.check_output([sys.executable, "-c", program]))) / 1024

@@ -6,7 +6,9 @@ in which every other page is only its title. Either way the others may be missin
 
 import argparse
 import io
+import os
 import re
+import shutil
 import sys
 from contextlib import redirect_stderr
 from pathlib import Path
@@ -39,15 +41,25 @@ def _stub(name: str) -> str:
     return text + ("\n```{bibliography}\n```\n" if name == "bibliography" else "")
 
 
+def _copy(path: Path, copy: Path) -> None:
+    """Windows lets few users make symbolic links. Times are kept, so Sphinx sees no change."""
+    if copy.is_dir():
+        shutil.rmtree(copy)
+    if path.is_dir():
+        shutil.copytree(path, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    elif path.is_file():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, copy)
+
+
 def stage(name: str, folder: Path) -> None:
     """Make ``folder`` a book in which only the chapter ``name`` has its text."""
     (folder / "chapters").mkdir(parents=True, exist_ok=True)
-    linked = [path for path in ROOT.iterdir() if path.is_dir() and path.name[0] not in "._"]
-    linked += [path for path in (ROOT / "chapters").iterdir() if path.suffix != ".md"]
-    for path in linked:
-        link = folder / path.relative_to(ROOT)
-        if not link.exists() and not link.is_symlink():
-            link.symlink_to(path)
+    used = [path for path in (ROOT / "chapters").iterdir() if path.suffix != ".md"]
+    named = re.findall(r"\.\./(\w[\w./-]*)", _source(name))  # such as an image in docs/
+    used += [ROOT / file for file in named if ".." not in file and (ROOT / file).is_file()]
+    for path in used:
+        _copy(path, folder / path.relative_to(ROOT))
     toc = yaml.safe_load((ROOT / "_toc.yml").read_text(encoding="utf-8"))
     if name not in pages():
         toc["parts"].append({"caption": "Draft", "chapters": [{"file": f"chapters/{name}"}]})
@@ -97,7 +109,7 @@ def main() -> int:
     if in_place:
         source, site = ROOT, build / "html"
     else:
-        source, site = build / "preview" / "source", build / "preview" / "html"
+        source, site = build / "preview" / "book", build / "preview" / "html"
         stage(name, source)
         (source / "chapters" / f"{name}.md").touch()  # so that its warnings are given again
     log = io.StringIO()
@@ -115,7 +127,7 @@ def main() -> int:
             },
             quiet=True,
         )
-    notes, problems = sort_messages(log.getvalue().replace(f"{source}/", ""), name)
+    notes, problems = sort_messages(log.getvalue().replace(f"{source}{os.sep}", ""), name)
     if in_place and (notes or any(problems)):
         (build / ".doctrees" / "environment.pickle").unlink()  # or `make book` would not see them
     for line in notes:

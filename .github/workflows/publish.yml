@@ -17,16 +17,16 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       # Nothing is cached, so every published output comes from this commit. The launch links
       # take the address from GITHUB_REPOSITORY, which Actions sets.
       - run: make book
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v7
         with:
           name: site
           path: _build/html
@@ -45,8 +45,8 @@ jobs:
       name: github-pages
       url: ${{ steps.pages.outputs.page_url }}
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v6
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           name: site
           path: _build/html
@@ -73,8 +73,8 @@ jobs:
             -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
             commit-tree "$(git write-tree)" -m "Publish $GITHUB_SHA")
           git push --force origin "$commit:refs/heads/gh-pages"
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -219,8 +219,8 @@ def claims():
 @pytest.fixture(scope="module")
 def as_stated(claims):
     """A function that says whether each claim, run on a copy of the package, is as stated."""
-    if not hasattr(os, "fork"):
-        pytest.skip("The worker needs fork.")
+    if sys.platform != "linux":
+        pytest.skip("The worker forks after loading torch, which is safe only on Linux.")
     threads = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")}
     with subprocess.Popen(
         [sys.executable, __file__],

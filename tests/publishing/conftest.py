@@ -151,6 +151,8 @@ class Reader:
 @pytest.fixture(scope="session")
 def new_reader(tmp_path_factory):
     """Makes virtual environments that borrow our libraries, so torch is not reinstalled."""
+    if sys.platform == "win32":
+        pytest.skip("Borrowing them needs symbolic links.")
     libraries = tmp_path_factory.mktemp("libraries")
     for entry in Path(sysconfig.get_path("purelib")).iterdir():
         if "iccl" not in entry.name:

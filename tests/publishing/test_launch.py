@@ -15,7 +15,7 @@ from booktools import ROOT
 from booktools.execution import cache_folder
 from booktools.launch import SETTING, Repository, launch_links, wheel_name
 
-JOBS = yaml.safe_load((ROOT / ".github/workflows/publish.yml").read_text())["jobs"]
+JOBS = yaml.safe_load((ROOT / ".github/workflows/publish.yml").read_bytes())["jobs"]
 #: How each service spells a file on a branch, written out apart from the code under test.
 SERVICES = {
     "Colab": "https://colab.research.google.com/github/made-up/book/blob/gh-pages/",
@@ -35,6 +35,8 @@ def git(folder, *arguments):
 @pytest.fixture
 def checkout(tmp_path):
     """A clone of a local repository that stands in for GitHub."""
+    if sys.platform == "win32":
+        pytest.skip("The workflow's script is for bash.")
     git(tmp_path, "init", "--bare", "--initial-branch=main", "origin")
     git(tmp_path, "clone", (tmp_path / "origin").as_uri(), "checkout")
     shutil.copy(ROOT / ".gitignore", checkout := tmp_path / "checkout")
