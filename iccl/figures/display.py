@@ -19,9 +19,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from iccl.figures import _raster, _review
+from iccl.figures._untex import MATHS_OR_CODE
 from iccl.figures.style import figure_of
-
-_MATHS_OR_CODE = re.compile(r"(\$[^$\s](?:[^$]*[^$\s])?\$|`[^`]+`)")
 
 
 def is_static() -> bool:
@@ -44,7 +43,7 @@ def describe(alt: str, caption: str, panels: str) -> None:
 
 def to_html(text: str) -> str:
     """``text`` as HTML: escaped, but for its ``$maths$`` and its code in backticks."""
-    parts = [html.escape(part) for part in _MATHS_OR_CODE.split(" ".join(text.split()))]
+    parts = [html.escape(part) for part in MATHS_OR_CODE.split(" ".join(text.split()))]
     parts[1::2] = [
         rf'<span class="math notranslate nohighlight">\({part[1:-1]}\)</span>'
         if part[0] == "$"
@@ -56,7 +55,7 @@ def to_html(text: str) -> str:
 
 def to_markdown(text: str) -> str:
     """``text`` as Markdown: escaped, but for its ``$maths$`` and its code in backticks."""
-    parts = _MATHS_OR_CODE.split(" ".join(text.split()))
+    parts = MATHS_OR_CODE.split(" ".join(text.split()))
     parts[::2] = [re.sub(r"([\\`*_{}\[\]<>#$&!~])", r"\\\1", part) for part in parts[::2]]
     return "".join(parts)
 
@@ -111,7 +110,14 @@ def draw_checked(figure: Figure) -> _raster.Picture:
     return _raster.rasterise(figure, _review.refuse if is_static() else None)
 
 
-def _show_caption(caption: str) -> None:
+def still_bundle(pictures: Sequence[_raster.Picture], alt: str) -> dict[str, str]:
+    """Panels as a notebook's output, which needs no extension, script or kernel."""
+    encoded = base64.b64encode(_raster.still(pictures)).decode()
+    return {"text/html": panels_html(pictures, alt), "image/png": encoded, "text/plain": alt}
+
+
+def show_caption(caption: str) -> None:
+    """Show a caption in a notebook, as Markdown: Colab typesets no maths in HTML or widgets."""
     if caption:
         display({"text/markdown": to_markdown(caption), "text/plain": caption}, raw=True)
 
@@ -134,13 +140,11 @@ def show(*panels: Axes | Figure, alt: str, caption: str = "") -> None:
         describe(alt, caption, "ax" if len(figures) == 1 else "*panels")
         return
     pictures = [draw_checked(figure) for figure in figures]
-    body, still = panels_html(pictures, alt), _raster.still(pictures)
     if is_static():
-        publish(body, still, alt=alt, caption=caption)
+        publish(panels_html(pictures, alt), _raster.still(pictures), alt=alt, caption=caption)
     else:
-        encoded = base64.b64encode(still).decode()
-        display({"text/html": body, "image/png": encoded, "text/plain": alt}, raw=True)
-        _show_caption(caption)
+        display(still_bundle(pictures, alt), raw=True)
+        show_caption(caption)
 
 
 def cell_text(value: Any, format: str = ".3g") -> str:
@@ -192,6 +196,16 @@ def _header_and_rows(rows: Any, columns: Sequence[str] | None) -> tuple[list[Any
     return list(columns), [list(row) for row in rows]
 
 
+def _markdown_cell(text: str) -> str:
+    """A bare bar would end the column, and in maths an escaped one is a norm."""
+    parts = MATHS_OR_CODE.split(text)
+    parts[1::2] = [
+        part.replace(r"\|", r"\Vert{}").replace("|", r"\vert{}") if part[0] == "$" else part
+        for part in parts[1::2]
+    ]
+    return to_markdown("".join(parts)).replace("|", r"\|")
+
+
 def table(
     rows: Iterable[Any],
     *,
@@ -238,7 +252,7 @@ def table(
 
     body = "".join(f"<tr>{html_row(row, 'td')}</tr>" for row in cells[1:])
     legend = f"<figcaption>{to_html(caption)}</figcaption>" if caption else ""
-    lines = [[to_markdown(text).replace("|", r"\|") for text in row] for row in cells]
+    lines = [list(map(_markdown_cell, row)) for row in cells]
     lines.insert(1, ["--:" if number else ":--" for number in numeric])
     bundle = {
         "text/markdown": "".join(f"| {' | '.join(line)} |\n" for line in lines)

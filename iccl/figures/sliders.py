@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from iccl.figures import _raster
+from iccl.figures._untex import to_words
 from iccl.figures.display import (
     cell_text,
     check_alt,
@@ -23,6 +24,7 @@ from iccl.figures.display import (
     is_text_only,
     panels_html,
     publish,
+    show_caption,
     to_html,
 )
 from iccl.figures.style import figure_of
@@ -102,8 +104,8 @@ def slider(draw: Draw, /, *, alt: str, caption: str = "", **controls: Control) -
     """Show a figure that the reader steers.
 
     Under a kernel the controls are ipywidgets. On the site they switch between frames drawn
-    ahead, one for each combination of values. The PDF shows the opening frame, and a script or a
-    terminal prints its description.
+    ahead, one for each combination of values. The PDF shows the opening frame, as does a notebook
+    that cannot show widgets. A script or a terminal prints its description.
 
     Args:
         draw: Takes one keyword for each control and returns a new panel, or several. Fix the
@@ -126,7 +128,15 @@ def slider(draw: Draw, /, *, alt: str, caption: str = "", **controls: Control) -
         _figures(draw, controls, [each.opening for each in controls.values()])  # it must work
         describe(alt, caption, call)
     else:
-        display(_widget(draw, controls, alt, caption))
+        from iccl.figures._widgets import Steered
+
+        def pictures(position: list[int]) -> list[_raster.Picture]:
+            return list(map(_raster.rasterise, _figures(draw, controls, position)))
+
+        widget = Steered(pictures, list(controls.values()), alt)
+        display(widget.still, raw=True)
+        display(widget)
+        show_caption(caption)
 
 
 def _figures(draw: Draw, controls: Mapping[str, Control], position: Iterable[int]) -> list[Figure]:
@@ -136,32 +146,6 @@ def _figures(draw: Draw, controls: Mapping[str, Control], position: Iterable[int
         raise TypeError("draw returned None: it must return the panel, or panels, that it drew")
     panels = [drawn] if isinstance(drawn, Axes | Figure) else drawn
     return list(dict.fromkeys(map(figure_of, panels)))
-
-
-def _widget(draw: Draw, controls: Mapping[str, Control], alt: str, caption: str) -> Any:
-    import ipywidgets
-
-    picture = ipywidgets.HTML()
-    inputs = [
-        (ipywidgets.SelectionSlider if control.numeric else ipywidgets.ToggleButtons)(
-            options=control.texts,
-            index=control.opening,
-            description=control.label,
-            style={"description_width": "initial"},
-            layout={"width": "min(100%, 36em)"},
-            **({"continuous_update": False} if control.numeric else {}),
-        )
-        for control in controls.values()
-    ]
-
-    def redraw(_change: object = None) -> None:
-        figures = _figures(draw, controls, [each.index for each in inputs])
-        picture.value = panels_html([_raster.rasterise(figure) for figure in figures], alt)
-
-    redraw()
-    for each in inputs:
-        each.observe(redraw, names="index")
-    return ipywidgets.VBox([picture, *inputs, ipywidgets.HTMLMath(to_html(caption))])
 
 
 def _margins_depend_on(figure: Figure) -> list[Any]:
@@ -195,18 +179,18 @@ def _check_fits_a_phone(pictures: Sequence[_raster.Picture], controls: int) -> N
 
 def _control_html(control: Control) -> str:
     label, texts = to_html(control.label), control.texts
+    name = html.escape(to_words(control.label))
     if not control.numeric:
         buttons = "".join(
-            f'<label><input type="radio" name="choice" value="{index}"'
+            f'<label><input type="radio" name="choice" value="{index}" '
+            f'aria-label="{html.escape(to_words(text))}"'
             f"{' checked' * (index == control.opening)}><span>{to_html(text)}</span></label>"
             for index, text in enumerate(texts)
         )
-        name = html.escape(control.label.replace("$", ""))
         return (
             f'<form class="iccl-control" role="radiogroup" aria-label="{name}" autocomplete="off">'
             f'<span>{label}</span><span class="iccl-choices">{buttons}</span></form>'
         )
-    name = html.escape(control.label.replace("$", "").replace("\\", ""))
     return (
         f'<label class="iccl-control"><span>{label}</span><input type="range" min="0" '
         f'max="{len(texts) - 1}" value="{control.opening}" aria-label="{name}" autocomplete="off">'

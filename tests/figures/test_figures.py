@@ -185,11 +185,51 @@ def test_under_a_kernel_the_widget_draws_on_demand(shown, monkeypatch):
         return line(slope)
 
     slider(draw, slope=Control("slope", np.linspace(0, 2, 9), start=0.55), alt=ALT)
-    picture, control, _ = shown[0].children
+    still, widget = shown
+    picture, control = widget.children
+    assert soup(still).img["src"] in picture.value
+    assert "at slope: 0.5." in soup(still).text
     before = picture.value
     control.index = 8
     assert calls == [0.5, 2.0]
     assert picture.value != before
+
+
+@pytest.mark.parametrize(
+    ("text", "plain", "words"),
+    [
+        (r"mean $\|\mu_0\|$, in `m_0`", "mean ‖μ₀‖, in m_0", "mean norm of mu sub 0, in m_0"),
+        (r"$\|\beta^*\|_H$", "‖β*‖₍H₎", "norm of beta star sub H"),
+        (r"$2/\lambda_{\max}$", "2/λₘₐₓ", "2 over lambda sub max"),
+        (r"$R = d^\beta$", "R = dᵝ", "R equals d to the beta"),
+        (r"$\Lambda^{-1}x^\top$", "Λ⁻¹xᵀ", "lambda inverse x transposed"),
+        ("5% of $5 & <b>", "5% of $5 & <b>", "5% of $5 & <b>"),
+        (r"$\sqrt$", r"\sqrt", r"\sqrt"),
+    ],
+)
+def test_a_control_is_named_without_tex(shown, monkeypatch, text, plain, words):
+    monkeypatch.setattr(sliders, "_figures", lambda *_: [Figure(figsize=(1, 1))])
+    monkeypatch.setattr(sliders, "_draw_like", lambda figure, _: display.draw_checked(figure))
+    controls = {"a": Control(text, [1, 2]), "b": Control(text, [text, "other"])}
+    slider(line, **controls, alt=ALT)
+    names = [each["aria-label"] for each in soup(shown[0]).select("[aria-label]")]
+    assert names == [words, words, words, "other"]
+
+    monkeypatch.delenv("ICCL_STATIC")
+    slider(line, **controls, alt=ALT, caption="It falls as $1/N$.")
+    _, still, widget, caption = shown
+    _, numbers, buttons = widget.children
+    assert numbers.description == buttons.description == buttons.label == plain
+    assert f"{plain}: 2; {plain}: {plain}" in soup(still).text
+    assert caption["text/markdown"] == "It falls as $1/N$."
+
+
+def test_in_a_notebook_a_table_is_markdown_and_keeps_its_bars(shown, monkeypatch):
+    monkeypatch.delenv("ICCL_STATIC")
+    show_table({r"$\|x\|$": ["$|y|$ | z"]})
+    assert "text/html" not in shown[0]
+    head, _, row = shown[0]["text/markdown"].strip().splitlines()
+    assert (head, row) == (r"| $\Vert{}x\Vert{}$ |", r"| $\vert{}y\vert{}$ \| z |")
 
 
 @pytest.mark.parametrize(
@@ -236,4 +276,4 @@ def test_a_notice_passes_the_builds_checks_of_legibility(shown):
 def test_in_a_notebook_a_slider_survives_a_shorter_list(shown, monkeypatch, values):
     monkeypatch.delenv("ICCL_STATIC")
     slider(line, slope=Control("slope", values, start=2), alt=ALT)
-    assert shown[0].children[1].value == "0.5"
+    assert shown[1].children[1].value == "0.5"
