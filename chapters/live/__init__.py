@@ -1,11 +1,12 @@
 """Two figures that are computed in the reader's browser.
 
-Each is one ES module. Under a kernel anywidget loads it. In the built book the page mounts it
-directly, and the PDF gets a still that ``iccl`` computes.
+Each is one ES module, which the output mounts itself, in a notebook as in the built book. So it
+needs no kernel and no extension. The PDF, and a notebook that runs no script, get a still.
 """
 
 import html
 import json
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
@@ -67,29 +68,42 @@ class _Live:
             },
         }
 
-    def markup(self) -> str:
+    def markup(self, settings: dict[str, Any], *, name: str, meanwhile: str) -> str:
         """HTML that needs nothing else: the module, given a stand-in for anywidget's model."""
         return (
-            f'<style>{_read("live.css")}</style><div data-live="{self.scripts[-1]}">'
-            f"<noscript>This figure needs JavaScript. {html.escape(self.alt)}</noscript></div>"
+            f'<style>{_read("live.css")}</style><div data-live="{name}">{meanwhile}</div>'
             f'<script type="module">{self.module}\n'
-            f"const el = document.querySelector('[data-live=\"{self.scripts[-1]}\"]');\n"
-            'el.removeAttribute("data-live");\n'
-            f"render({{ el, model: new Map([['settings', {json.dumps(self.settings)}]]) }});"
-            "</script>"
+            f"mount('[data-live=\"{name}\"]', render, {json.dumps(settings)});</script>"
         )
+
+    def pictures(self, opening: dict[str, Any]) -> list[_raster.Picture]:
+        return [display.draw_checked(style.figure_of(axes)) for axes in self.still(opening)]
+
+    def output(self, settings: dict[str, Any]) -> dict[str, str]:
+        """A notebook's output: a still, until the script replaces it."""
+        bundle = display.still_bundle(self.pictures(settings["opening"]), self.alt)
+        still = f"{bundle['text/html']}<p><em>A still picture.</em> Run the cell to steer it.</p>"
+        return bundle | {"text/html": self.markup(settings, name=uuid.uuid4().hex, meanwhile=still)}
 
     def show(self) -> anywidget.AnyWidget | None:
         if display.is_static():
-            panels = self.still(self.opening)
-            still = _raster.still([display.draw_checked(style.figure_of(axes)) for axes in panels])
-            display.publish(self.markup(), still, alt=self.alt, note=self.still_caption)
+            words = f"<noscript>This figure needs JavaScript. {html.escape(self.alt)}</noscript>"
+            body = self.markup(self.settings, name=self.scripts[-1], meanwhile=words)
+            still = _raster.still(self.pictures(self.opening))
+            display.publish(body, still, alt=self.alt, note=self.still_caption)
             return None
+        output = self.output
 
         class LiveFigure(anywidget.AnyWidget):
+            """A widget inside other widgets. Alone it is HTML, as the page may lack anywidget."""
+
             _esm = self.module
             _css = _read("live.css")
             settings = traitlets.Dict(self.settings).tag(sync=True)
+            _ipython_display_ = None  # ipywidgets 7 would show the widget through this
+
+            def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
+                return output(self.settings), {}
 
         return LiveFigure()
 

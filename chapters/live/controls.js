@@ -58,6 +58,21 @@ function frame(el, { label, colours, html, draw }) {
   return { root, find: (selector) => root.querySelector(selector), refresh, close };
 }
 
+/** Puts a figure in place of its still. JupyterLab may run this before the output is in the page. */
+function mount(selector, render, settings) {
+  const attempt = () => {
+    const el = document.querySelector(selector);
+    if (!el) return;
+    observer.disconnect();
+    el.removeAttribute("data-live");
+    el.replaceChildren();
+    render({ el, model: new Map([["settings", settings]]) });
+  };
+  const observer = new MutationObserver(attempt);
+  observer.observe(document, { childList: true, subtree: true });
+  attempt();
+}
+
 /** A slider over a list of values. Returns the function that shows a value on it. */
 function slider(parent, { label, values, format = grouped, change }) {
   const row = append(parent, `<label class="live-slider"><span>${label}</span>
