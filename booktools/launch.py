@@ -107,14 +107,20 @@ def launch_links(path: str, *, root: str) -> str:
     if repository := Repository.from_environment():
         buttons.append(("Open in Colab", repository.colab_url(path), ""))
         buttons.append(("Open in Binder", repository.binder_url(path), ""))
+        how = "its first cell downloads and installs it"
     else:  # the notebook cannot fetch the package, so the reader needs that too
         buttons.append(("Download package", f"{root}wheels/{wheel_name()}", " download"))
+        how = "put both files in one folder, and the first cell installs it"
     links = " ".join(
         f'<a class="sd-btn sd-btn-outline-primary sd-px-2 sd-py-1 sd-mb-1" '
         f'style="font-size:.85rem" href="{html.escape(href)}"{attribute}>{label}</a>'
         for label, href, attribute in buttons
     )
-    return f'<p class="launch-links d-print-none">{links}</p>'
+    note = f"The notebook needs the book’s package: {how}."
+    return (
+        f'<p class="launch-links d-print-none">{links} '
+        f'<small class="launch-note" style="display:block">{note}</small></p>'
+    )
 
 
 def notebook_path(docname: str) -> str:
@@ -182,6 +188,7 @@ def build_wheel(folder: Path, *, stamp: Path, project: Path = PROJECT) -> Path:
             env=os.environ | {"SOURCE_DATE_EPOCH": "315532800"},  # same sources, same bytes
             capture_output=True,
             text=True,
+            errors="replace",
         )
         if result.returncode:
             raise RuntimeError(f"The wheel did not build:\n{result.stdout}{result.stderr}")
@@ -217,6 +224,7 @@ def _publish(app: Sphinx, error: Exception | None) -> None:
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
+    app.setup_extension("booktools.downloads")
     app.add_config_value("launch_fingerprint", "", "html")
     app.connect("config-inited", _configure)
     app.connect("html-page-context", _add_links)

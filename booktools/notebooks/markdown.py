@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 import html
+import mimetypes
 import posixpath
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -17,6 +20,7 @@ from sphinx.application import Sphinx
 
 from booktools.launch import Repository
 from booktools.notebooks import tex
+from iccl.figures._untex import to_unicode
 
 
 @dataclass(frozen=True)
@@ -75,13 +79,20 @@ class Page:
         self.cited: set[str] = set()
 
     def url(self, uri: str) -> str:
-        """Where a link on the page leads, as seen from the notebook."""
+        """Where a link on the page leads from any folder; nowhere, if the site has no address."""
         if urlsplit(uri).scheme:
             return uri
+        repository = Repository.from_environment()
         page = self.app.builder.get_target_uri(self.docname)
-        if repository := Repository.from_environment():
-            return urljoin(repository.site_url(page), uri)
-        return posixpath.join("..", urljoin(page, uri))
+        return urljoin(repository.site_url(page), uri) if repository else ""
+
+    def image(self, uri: str) -> str:
+        """An image's address, or the image itself if the site has none."""
+        if uri not in self.app.env.images:
+            return self.url(uri)
+        published = "../" * self.docname.count("/") + f"_images/{self.app.env.images[uri][1]}"
+        content = base64.b64encode(Path(self.app.srcdir, uri).read_bytes()).decode()
+        return self.url(published) or f"data:{mimetypes.guess_type(uri)[0]};base64,{content}"
 
     def inline(self, node: nodes.Node) -> str:
         if isinstance(node, nodes.Text):
@@ -99,10 +110,7 @@ class Page:
             plain = re.fullmatch(r"</?(br|kbd|sub|sup|s)\s*/?>\s*", node.astext())
             return node.astext().strip() if plain else ""
         if isinstance(node, nodes.image):
-            uri = node["uri"]
-            if uri in self.app.env.images:
-                uri = "../" * self.docname.count("/") + f"_images/{self.app.env.images[uri][1]}"
-            return f"![{_escape(node.get('alt', ''))}](<{self.url(uri)}>)"
+            return f"![{_escape(node.get('alt', ''))}](<{self.image(node['uri'])}>)"
         text = "".join(map(self.inline, node.children))
         if isinstance(node, nodes.strong | nodes.emphasis):
             return _marked(text, "**" if isinstance(node, nodes.strong) else "*")
@@ -117,7 +125,7 @@ class Page:
                 self.cited.add(anchor)
             elif page and page != posixpath.basename(self.app.builder.get_target_uri(self.docname)):
                 target = self.url(uri).replace(" ", "%20").replace("(", "%28").replace(")", "%29")
-                return f"[{text}]({target})"
+                return f"[{text}]({target})" if target else text
             # Anything else is in this notebook, where anchors do not survive; its name finds it.
         return text
 
@@ -259,7 +267,7 @@ class Page:
         summary = " ".join(f"{name} {self._summary(heading)}".split())
         for index, run in enumerate(_runs(filter(None, blocks))):
             if isinstance(run, Code):
-                yield replace(run, fold=run.fold or html.unescape(summary))
+                yield replace(run, fold=run.fold or to_unicode(html.unescape(summary)))
             else:
                 title = f"{summary}, continued" if index else summary
                 yield f"<details>\n<summary><b>{title}</b></summary>\n\n{run}\n\n</details>"

@@ -1,6 +1,7 @@
 """The notebook export, on the sample book beside this file."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -47,8 +48,8 @@ def prose(book):
 
 
 def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
+    assert old in path.read_text(encoding="utf-8")
+    path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -62,25 +63,27 @@ def test_only_executable_chapters_are_exported_and_linked(book):
     assert [path.name for path in (book / NOTEBOOK).parent.iterdir()] == ["sample.ipynb"]
     nbformat.validate(nbformat.read(book / NOTEBOOK, 4))
     site = book / "_build/html"
-    assert "launch-links" not in (site / "chapters/prose.html").read_text()
-    page = (site / "chapters/sample.html").read_text()
+    assert "launch-links" not in (site / "chapters/prose.html").read_text(encoding="utf-8")
+    page = (site / "chapters/sample.html").read_text(encoding="utf-8")
     assert 'href="../notebooks/sample.ipynb"' in page
     assert f'href="../wheels/{wheel_name()}"' in page
     assert (site / "wheels" / wheel_name()).is_file()
+    assert "The notebook needs the book’s package: put both" in page
     assert "colab.research" not in page and "mybinder" not in page
 
 
 def test_no_myst_is_left(book, myst_residue):
     assert myst_residue(prose(book)) == {}
-    sources = "".join(path.read_text() for path in sorted(SAMPLE.glob("chapters/*.md")))
+    sources = "".join(
+        path.read_text(encoding="utf-8") for path in sorted(SAMPLE.glob("chapters/*.md"))
+    )
     assert len(myst_residue(sources)) >= 6
 
 
 @pytest.mark.parametrize(
     "expected",
     [
-        "By Fisher [1936], [Lemma 1.1](../chapters/prose.html#elsewhere)",
-        "[(1.1)](../chapters/prose.html#equation-squares)",
+        "By Fisher [1936], Lemma 1.1",
         r"*both* Theorem 2.1 and (2.1) hold in $\mathbb{R}^d$",
         r"> **Theorem 2.1 (Triangle in $\mathbb{R}$)**",
         r"> $$\begin{aligned} \lVert x + y \rVert &\le \lVert x \rVert + \lVert y \rVert \\ "
@@ -89,14 +92,20 @@ def test_no_myst_is_left(book, myst_residue):
         "<summary><b>Proof sketch</b></summary>\n\nDraw it.",
         "<summary><b>Why this matters</b></summary>\n\n> **Note**\n>\n> Nested.",
         r"**Fig. 2.1** A dot in $\mathbb{R}$.",
-        "> **Exercise 2.1 (Adding)**",
-        "<summary><b>Solution to Exercise 2.1 (Adding)</b></summary>\n\nLike this:",
+        "> **Exercise 2.1 (Adding $x_1$)**",
+        "<summary><b>Solution to Exercise 2.1 (Adding $x_1$)</b></summary>\n\nLike this:",
         "<sup>1</sup> An aside.",
         "## References\n\nR.\N{NO-BREAK SPACE}A. Fisher. The use of multiple measurements",
     ],
 )
 def test_each_construct_reads_properly(book, expected):
     assert expected in prose(book)
+
+
+def test_with_no_address_nothing_leads_out_of_the_notebooks_folder(book):
+    assert "(1.1)" in prose(book)
+    assert not re.search(r"\]\((?!<?(https|data):)", prose(book))
+    assert "![A small dot](<data:image/svg+xml;base64,PHN2Zy" in prose(book)
 
 
 def test_comments_and_uncited_works_are_left_out(book):
@@ -121,7 +130,7 @@ def test_hidden_code_is_kept_in_order_and_folded(book, capsys):
         assert cell.metadata.jupyter.source_hidden and not cell.outputs
         exec(cell.source, namespace)
     assert capsys.readouterr().out == "2\n"
-    assert rest[2].source.startswith("# @title Solution to Exercise 2.1")
+    assert rest[2].source.startswith("# @title Solution to Exercise 2.1 (Adding x₁)\n")
 
 
 @pytest.mark.slow
@@ -136,8 +145,12 @@ def test_incremental_builds_give_the_bytes_of_a_cold_one(tmp_path):
     assert "[Lemma 1.2](https://made-up.github.io/book/chapters/prose.html#elsewhere)" in prose(
         book
     )
+    assert "[(1.1)](https://made-up.github.io/book/chapters/prose.html#equation-sq" in prose(book)
+    assert "(<https://made-up.github.io/book/_images/dot.svg>)" in prose(book)
     assert "Journal of" in prose(book)
-    assert "Open in Colab" in (book / "_build/html/chapters/sample.html").read_text()
+    assert "Open in Colab" in (book / "_build/html/chapters/sample.html").read_text(
+        encoding="utf-8"
+    )
     assert not stale.exists()
 
     cold = shutil.copytree(book, tmp_path / "cold", ignore=shutil.ignore_patterns("_build"))
