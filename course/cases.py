@@ -7,6 +7,7 @@ import ast
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,11 @@ from course.checks import Case
 from course.master import Block, Section
 
 Setting = Mapping[str, Any]
-#: A hint, and the edit (old text, new text) that puts that mistake into the solution.
-Mistakes = Mapping[str, tuple[str, str]]
+#: A hint, and the edit (old text, new text) that puts that mistake into the solution. A mistake of
+#: many forms has part of a setting instead, and its hint is given for any other failure there.
+Mistakes = Mapping[str, tuple[str, str] | Setting]
+#: How often a sampler is called with its ``repeated`` setting. Each call counts as one draw.
+CALLS = 1000
 
 
 def failure(env: dict[str, Any], case: Case) -> str | None:
@@ -53,8 +57,10 @@ def _edited(code: str, env: dict[str, Any], old: str, new: str) -> dict[str, Any
 
 def _case(function: Callable[..., Any], case: Case) -> Case:
     """Complete a case with what the solution makes of its inputs."""
-    inputs, result = checks.call(function, case)
+    inputs, result = checks.call(function, {key: case[key] for key in case.keys() - {"calls"}})
     parts = checks.arrays(result, len(result) if isinstance(result, tuple) else 1)
+    if "calls" in case:
+        parts = checks.arrays(checks.call(function, case | {"shapes": parts})[1], len(parts))
     if not all(np.isfinite(part).all() for part in parts):
         raise ValueError(f"the solution's result is not finite with {case['setting']}.")
     case["shapes"] = [list(part.shape) for part in parts]
@@ -95,15 +101,22 @@ class _Tests:
         mistakes: Mistakes | None = None,
         tolerance: float = 1e-4,
         observe: Callable[..., Any] | None = None,
+        repeated: Setting | None = None,
     ) -> None:
         name = function.__name__
         code = next(text for text in self.section.texts("code") if f"def {name}(" in text)
         if "# BEGIN SOLUTION" not in code:
             raise ValueError(f"{name} has no '# BEGIN SOLUTION', so students would be given it.")
-        wrong = {hint: _edited(code, self.env, *edit) for hint, edit in (mistakes or {}).items()}
+        hints = (mistakes or {}).items()
+        wrong = {h: _edited(code, self.env, *e) for h, e in hints if not isinstance(e, Mapping)}
+        broad = {hint: where for hint, where in hints if isinstance(where, Mapping)}
         self.wrong |= wrong
-        settings = [(False, each) for each in public]
-        settings += [(True, each) for each in hidden if self.seed is not None]
+        extra = [dict(repeated)] if repeated is not None else []
+        for hint, where in broad.items():
+            if not any(where.items() <= setting.items() for setting in [*public, *extra]):
+                raise ValueError(f"no public setting has {where}, so nobody would get {hint!r}.")
+        settings = [(False, each) for each in [*public, *extra]]
+        settings += [(True, each) for each in [*hidden, *extra] if self.seed is not None]
         for is_hidden, setting in settings:
             rng = np.random.default_rng(self._number(is_hidden))
             case: Case = {"function": name, "hidden": is_hidden, "tolerance": tolerance}
@@ -111,13 +124,22 @@ class _Tests:
             case["inputs"] = _plain(inputs(rng, **setting), 12 if is_hidden else 6)
             if random:
                 case["seed"] = int(rng.integers(2**31))
+            if extra and setting is extra[0]:
+                case["calls"] = CALLS
             if observe:
                 case["observe"] = self._source(observe.__name__) + f"\nobserve = {observe.__name__}"
             case = _case(function, case)
-            for hint, env in () if is_hidden else wrong.items():
+            self.cases.append(case)
+            if is_hidden:
+                continue
+            for hint, env in list(wrong.items()):
                 if failure(env, case):
                     case["mistakes"][hint] = _stored(env[name], case)
-            self.cases.append(case)
+                    if random:  # draws are slow and their statistics long, so once is enough
+                        del wrong[hint]
+            for hint, where in broad.items():
+                if where.items() <= setting.items():
+                    case["mistakes"][hint] = {"shapes": case["shapes"]}
 
     def _source(self, name: str) -> str:
         statements = ast.parse("\n".join(self.section.texts("tests"))).body
@@ -160,6 +182,32 @@ def _run(block: Block, path: Path, env: dict[str, Any]) -> None:
     exec(compile("\n" * (block.line - 1) + block.text, str(path), "exec"), env)
 
 
+def _cases(path: Path, section: Section, env: dict[str, Any], seed: str | None) -> list[Case]:
+    """Run a section in ``env``. Each case carries one of the question that it replaces, if any."""
+    earlier = _cases(path, section.replaced, dict(env), seed) if section.replaced else []
+    tests = _Tests(section, env, seed)
+    for block in section.blocks:
+        if block.kind == "code":
+            _run(block, path, env)
+        elif block.kind == "tests":
+            tests.read(block, path)
+    cases = tests.finish() if section.name else []
+    for hidden in (False, True) if section.replaced else ():
+        old, new = ([c for c in each if c["hidden"] == hidden] for each in (earlier, cases))
+        if len(old) != len(new) and (hidden or not 0 < len(old) < len(new)):
+            raise ValueError(
+                "it needs as many hidden settings as the question that it replaces, and no "
+                "fewer public ones, or earlier notebooks would not keep their marks."
+            )
+        for case, instead in zip(new, cycle(old)):
+            if case.get("function") == instead.get("function") or "source" in case | instead:
+                raise ValueError(
+                    "it and the question that it replaces need differently named functions."
+                )
+            case["instead"] = instead
+    return cases
+
+
 def generate(
     path: Path, sections: list[Section], seed: str | None
 ) -> Iterator[tuple[str, list[Case]]]:
@@ -169,14 +217,8 @@ def generate(
     for section in sections[: last + 1]:
         if section.texts("rubric"):  # an experiment is slow, and no test may depend on it
             continue
-        tests = _Tests(section, env, seed)
         try:
-            for block in section.blocks:
-                if block.kind == "code":
-                    _run(block, path, env)
-                elif block.kind == "tests":
-                    tests.read(block, path)
-            cases = tests.finish() if section.name else []
+            cases = _cases(path, section, env, seed)
         except Exception as error:
             kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
             raise CourseError(f"{path}, under '{section.heading}': {kind}{error}") from error

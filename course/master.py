@@ -1,17 +1,19 @@
 """Read a master: a Markdown file that holds an assignment, its solutions and its tests."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from markdown_it import MarkdownIt
 
-from course import CourseError
+from course import CourseError, images
 
 MASTERS = Path(__file__).parent / "masters"
 FENCES = {"python": "code", "python tests": "tests", "python ungraded": "ungraded"}
 PRIVATE = ("solution", "rubric")
 _QUESTION = re.compile(r"Question (\d+)[.:] *(.+?) *\((\d+(?:\.\d+)?) points?\)")
+_REPLACES = re.compile(r"(?i)Replaces: *(.+)")
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,17 @@ class Block:
 
 @dataclass(frozen=True)
 class Section:
-    """What stands under one heading. Only a question has a name, such as "q1"."""
+    """What stands under one heading. Only a question has a name, such as "q1".
+
+    ``replaced`` is the question that earlier notebooks have in this place. Students never see it.
+    """
 
     heading: str
     name: str = ""
     title: str = ""
     points: float = 0
     blocks: list[Block] = field(default_factory=list)
+    replaced: "Section | None" = None
 
     def texts(self, *kinds: str) -> list[str]:
         return [block.text for block in self.blocks if block.kind in kinds]
@@ -56,7 +62,7 @@ def _section(heading: str, where: str) -> Section:
         return Section(heading, f"q{match[1]}", match[2], float(match[3]))
     if re.match(r"question *\d", heading, re.IGNORECASE):
         raise CourseError(f"{where}: write this heading as '## Question 1: Title (4 points)'.")
-    if heading.lower().rstrip("s:") in PRIVATE:
+    if heading.lower().rstrip("s:") in PRIVATE or _REPLACES.match(heading):
         raise CourseError(f"{where}: write '### {heading}', or students would see what follows.")
     return Section(heading)
 
@@ -67,12 +73,16 @@ def read(path: Path) -> list[Section]:
         lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError:
         raise CourseError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    tokens = MarkdownIt().disable("lheading").parse("\n".join(lines))
+    parsed: dict[str, Any] = {}
+    tokens = MarkdownIt().disable("lheading").parse("\n".join(lines), parsed)
     sections, kind, done = [Section("")], "text", 0
+
+    def add(block: Block) -> None:
+        (sections[-1].replaced or sections[-1]).blocks.append(block)
 
     def prose(until: int) -> None:
         if text := "\n".join(lines[done:until]).strip():
-            sections[-1].blocks.append(Block(kind, text, done + 1))
+            add(Block(kind, images.embed(text, path, parsed), done + 1))
 
     for token, following in zip(tokens, [*tokens[1:], None], strict=True):
         if token.map is None:
@@ -84,13 +94,18 @@ def read(path: Path) -> list[Section]:
             sections.append(_section(following.content, where))
             kind, done = "text", start
         elif token.type == "heading_open" and following:
-            word = following.content.lower()
-            if bool(sections[-1].name) != (word in PRIVATE):
+            word, last = following.content.lower(), sections[-1]
+            old = _REPLACES.match(following.content)
+            if bool(last.name) != bool(word in PRIVATE or old) or last.replaced:
                 raise CourseError(
-                    f"{where}: '### Solution' and '### Rubric' belong in a question, "
-                    "which can have no other subheading."
+                    f"{where}: '### Solution', '### Rubric' and, last, '### Replaces: Title' "
+                    "belong in a question, which can have no other subheading."
                 )
-            if word in PRIVATE:
+            if old:
+                prose(start)
+                earlier = _section(last.heading.replace(last.title, old[1], 1), where)
+                sections[-1], kind, done = replace(last, replaced=earlier), "text", end
+            elif word in PRIVATE:
                 prose(start)
                 kind, done = word, end
         elif token.type == "fence" and info not in ("text", "math"):
@@ -99,7 +114,7 @@ def read(path: Path) -> list[Section]:
                 raise CourseError(f"{where}: ```{info} is not one of {choices}.")
             if kind == "text" or info != "python":  # code in a model answer is part of its prose
                 prose(start)
-                sections[-1].blocks.append(Block(FENCES[info], token.content.rstrip(), start + 2))
+                add(Block(FENCES[info], token.content.rstrip(), start + 2))
                 done = end
     prose(len(lines))
     _validate(path, sections)
@@ -119,6 +134,8 @@ def _validate(path: Path, sections: list[Section]) -> None:
                 f"{where}: a question needs either a ```python tests block or a '### Rubric', "
                 "and other sections can have neither."
             )
+        if section.replaced and not (section.texts("tests") and section.replaced.texts("tests")):
+            raise CourseError(f"{where}: it and the question that it replaces both need tests.")
         for text in section.texts("code", "ungraded", "text"):
             marks = re.findall(r"(?im)#\s*(?:begin|end)[ _]*solution.*", text)
             pairs = ["# BEGIN SOLUTION", "# END SOLUTION"] * (len(marks) // 2)
