@@ -8,7 +8,7 @@ from typing import Any
 
 from course import CourseError
 
-FORMAT = 1
+FORMAT = 2
 BUILT = Path(__file__).resolve().parents[1] / "_build" / "assignments"
 
 
@@ -18,7 +18,10 @@ def digest(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class Question:
-    """An automatic question has cases. One that is marked by hand has a rubric."""
+    """An automatic question has cases. One that is marked by hand has a rubric.
+
+    ``code`` is the master's code from the last automatic question to this one. Format 1 has none.
+    """
 
     name: str
     heading: str
@@ -27,6 +30,7 @@ class Question:
     prompt: str
     rubric: str
     solution: str
+    code: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Assignment:
     def load(cls, path: Path) -> "Assignment":
         try:
             stored = json.loads(path.read_text(encoding="utf-8"))
-            if stored.pop("format") == FORMAT:
+            if stored.pop("format") in (1, FORMAT):
                 return cls(**stored | {"questions": [Question(**q) for q in stored["questions"]]})
         except (ValueError, KeyError, TypeError):
             pass

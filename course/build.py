@@ -1,21 +1,16 @@
-"""Build an assignment with Otter: the student's notebook, the solution and the Gradescope zip."""
+"""Build an assignment: the student's notebook, the solution and the Gradescope zip."""
 
 import json
+import re
 import secrets
-import shutil
-import tempfile
-import tomllib
-import zipfile
-from importlib.metadata import version
-from importlib.util import find_spec
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import nbformat
 from nbformat import NotebookNode, v4
 
-from booktools.launch import PROJECT, setup_cell
-from course import CourseError, cases, checks, master
+from booktools.launch import setup_cell
+from course import cases, checks, gradescope, master
 from course.assignment import Assignment, Question, digest
 from course.checks import Case
 from course.master import Section
@@ -28,7 +23,6 @@ _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
-_IGNORED = {"tags": ["otter_ignore"]}
 _FOLDED = {"cellView": "form", "jupyter": {"source_hidden": True}}
 _INSTRUCTIONS = """\
 **Name:**
@@ -54,14 +48,8 @@ def self_check(question):
 
 _CHECKER = r'''{checker}'''
 _PUBLIC_CASES = {cases!r}"""
-_OTTER_TEST = """\
-\"\"\" # BEGIN TEST CONFIG
-points: {points}
-hidden: {hidden}
-\"\"\" # END TEST CONFIG
-def test_{index}(env):
-    from course_checks import verify_stored
-    verify_stored(env, {name!r}, {index})"""
+_SAY = "_Say here, in a sentence or two, what your plots show._"
+_TYPE = "_Type your answer here, replacing this text._"
 
 
 def course_seed(given: str | None, out: Path) -> str:
@@ -76,164 +64,107 @@ def course_seed(given: str | None, out: Path) -> str:
     return given.strip()
 
 
-def _requirements() -> list[str]:
-    """What Gradescope installs: the package's dependencies, with our NumPy and SciPy."""
-    project = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    pinned = ("numpy", "scipy")
-    others = [each for each in project["dependencies"] if not each.startswith(pinned)]
-    return [*(f"{name}=={version(name)}" for name in pinned), *others]
+def _blanked(code: str) -> str:
+    """The code with ``...`` for each solution, be it a marked block or one marked line."""
+    code = re.sub(r"(?ms)^([ \t]*)# BEGIN SOLUTION.*?# END SOLUTION[ \t]*", r"\1...", code)
+    return re.sub(r"(?m)^([ \t]*(?:\w[\w., ]*= *(?!=))?).*# ?SOLUTION.*", r"\1...", code)
 
 
-def _cells(section: Section, tests: list[Case]) -> list[NotebookNode]:
-    """A section in the markup of Otter Assign."""
-
-    def marked(word: str, cells: list[NotebookNode], options: str = "") -> list[NotebookNode]:
-        return [
-            v4.new_raw_cell(f"# BEGIN {word}{options}"),
-            *cells,
-            v4.new_raw_cell(f"# END {word}"),
-        ]
-
-    cells = []
-    for block in section.blocks:
-        if block.kind == "text":
-            cells.append(v4.new_markdown_cell(block.text))
-        elif block.kind in ("code", "ungraded"):
-            cells.append(
-                v4.new_code_cell(block.text, metadata={} if block.kind == "code" else _IGNORED)
-            )
-    if not section.name:
-        return cells
-    if rubric := section.texts("rubric"):
-        answer = "\n\n".join([*section.texts("solution"), "**Rubric**", *rubric])
-        cells += marked("SOLUTION", [v4.new_markdown_cell(answer)])
-    if any(not case["hidden"] for case in tests):
-        cells.append(v4.new_code_cell(f'self_check("{section.name}")', metadata=_IGNORED))
-    sources = [
-        _OTTER_TEST.format(name=section.name, index=i, points=case["points"], hidden=case["hidden"])
-        for i, case in enumerate(tests)
+def _cells(section: Section, *, checked: bool, solved: bool) -> list[NotebookNode]:
+    cells = [
+        v4.new_markdown_cell(block.text)
+        if block.kind == "text"
+        else v4.new_code_cell(block.text if solved else _blanked(block.text))
+        for block in section.blocks
+        if block.kind in ("text", "code", "ungraded")
     ]
-    cells += marked("TESTS", [v4.new_code_cell(source) for source in sources]) if tests else []
-    options = f"\nname: {section.name}\nmanual: {bool(rubric)}\ncheck_cell: false"
-    return marked("QUESTION", cells, options)
+    if rubric := section.texts("rubric"):
+        cells.append(v4.new_markdown_cell(_SAY if cells[-1].cell_type == "code" else _TYPE))
+        answer = "\n\n".join([*section.texts("solution"), "**Rubric**", *rubric])
+        cells += [v4.new_markdown_cell(answer)] if solved else []
+    return [*cells, v4.new_code_cell(f'self_check("{section.name}")')] if checked else cells
 
 
-def _finish(path: Path, name: str, tests: Cases, code: list[str]) -> NotebookNode:
-    """Make Otter's notebook stand alone, so that it needs neither metadata nor a tests folder."""
-    public = {key: [case for case in each if not case["hidden"]] for key, each in tests.items()}
+def _notebook(name: str, sections: list[Section], tests: Cases, *, solved: bool) -> NotebookNode:
+    """A notebook that stands alone: it needs neither its metadata nor any file beside it."""
+    public = {
+        question: [
+            {key: value for key, value in case.items() if key != "instead"}
+            for case in each
+            if not case["hidden"]
+        ]
+        for question, each in tests.items()
+    }
+    code = [text for each in sections if each.texts("tests") for text in each.texts("code")]
     self_checks = _SELF_CHECKS.format(
         name=name,
         version=digest(code)[:8],
         checker=Path(checks.__file__).read_text(encoding="utf-8"),
         cases=json.dumps(public, separators=(",", ":")),
     )
-    title, *cells = nbformat.read(path, 4).cells
-    for cell in [title, *cells]:
-        cell.metadata = _IGNORED if "otter_ignore" in cell.metadata.get("tags", []) else {}
-        for edge in ("BEGIN", "END"):
-            cell.source = cell.source.replace(f"<!-- {edge} QUESTION -->", "").strip("\n")
-    for before, cell in zip(cells, cells[1:], strict=False):
-        if before.cell_type == "code" and cell.source.startswith("_Type your answer here"):
-            cell.source = "_Say here, in a sentence or two, what your plots show._"
-    opening = [
+    title, *rest = (
+        cell
+        for each in sections
+        for cell in _cells(each, checked=bool(public.get(each.name)), solved=solved)
+    )
+    cells = [
         title,
         v4.new_markdown_cell(_INSTRUCTIONS),
-        v4.new_code_cell(setup_cell(pinned=True), metadata=_FOLDED | _IGNORED),
-        v4.new_code_cell(self_checks, metadata=_FOLDED | _IGNORED),
+        v4.new_code_cell(setup_cell(pinned=True), metadata=_FOLDED),
+        v4.new_code_cell(self_checks, metadata=_FOLDED),
+        *rest,
     ]
-    cells = [cell for cell in [*opening, *cells] if cell.source]
+    cells = [cell for cell in cells if cell.source]
     for index, cell in enumerate(cells):
         cell.id = f"cell-{index}"
-    notebook = v4.new_notebook(cells=cells, metadata=_METADATA)
-    nbformat.write(notebook, path)
-    return notebook
+    return v4.new_notebook(cells=cells, metadata=_METADATA)
 
 
-def _assign(
-    name: str, sections: list[Section], tests: Cases, out: Path, *, zipped: bool
-) -> NotebookNode:
-    """Run Otter Assign into ``out``, and return the student's notebook."""
-    if find_spec("otter") is None:
-        raise CourseError("Otter is missing. Run `pip install -r course/requirements.txt`.")
-    from otter.assign import main as otter_assign
-
-    config: dict[str, Any] = {
-        "init_cell": False,
-        "export_cell": False,
-        "run_tests": False,  # course.cases has run them, without starting a kernel
-        "strip_solutions_from_all_cells": True,
-        "suppress_no_tests_warning": True,
-        "tests": {"files": True, "ok_format": False},
-        "generate": {"show_hidden": False} if zipped else False,
-        "requirements": _requirements(),
-    }
-    cells = [v4.new_raw_cell(f"# ASSIGNMENT CONFIG\n{json.dumps(config)}")]
-    cells += [cell for each in sections for cell in _cells(each, tests.get(each.name, []))]
-    source = out.parent / f"{name}.ipynb"
-    nbformat.write(v4.new_notebook(cells=cells, metadata=_METADATA), source)
-    otter_assign(str(source), str(out), no_pdfs=True)
-    shutil.rmtree(out / "student" / "tests")
-    code = [text for each in sections if each.texts("tests") for text in each.texts("code")]
-    _finish(out / "autograder" / source.name, name, tests, code)
-    return _finish(out / "student" / source.name, name, tests, code)
+def _saved(notebook: NotebookNode) -> bytes:
+    return f"{nbformat.writes(notebook)}\n".encode()
 
 
 def student_notebook(path: Path) -> bytes:
     """The student's notebook alone. No seed is read and no hidden case is made."""
     sections = master.read(path)
     tests = dict(cases.generate(path, sections, None))
-    with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch).resolve() / "out"
-        _assign(path.stem, sections, tests, out, zipped=False)
-        return (out / "student" / f"{path.stem}.ipynb").read_bytes()
+    return _saved(_notebook(path.stem, sections, tests, solved=False))
 
 
-def _complete_zip(folder: Path, assignment: Assignment) -> None:
-    """Add the cases, their checker and the package to Otter's zip, and drop its loose files."""
-    (archive,) = folder.glob("*.zip")
-    write_atomically(folder / "assignment.json", assignment.to_json())
-    with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED, strict_timestamps=False) as files:
-        files.write(folder / "assignment.json", "files/assignment.json")
-        files.write(checks.__file__, "files/course_checks.py")
-        for path in sorted((PROJECT / "iccl").rglob("*")):
-            if path.is_file() and not {"__pycache__", "stored"} & set(
-                path.relative_to(PROJECT).parts
-            ):
-                files.write(path, f"files/{path.relative_to(PROJECT).as_posix()}")
-    archive.rename(folder / f"{assignment.name}-autograder.zip")
-    shutil.rmtree(folder / "tests")
-    for loose in ("otter_config.json", "requirements.txt"):
-        (folder / loose).unlink(missing_ok=True)
+def _questions(sections: list[Section], tests: Cases) -> Iterator[Question]:
+    code: list[str] = []
+    for each in sections:
+        texts = ["\n\n".join(each.texts(kind)) for kind in ("text", "rubric", "solution")]
+        if each.texts("rubric"):
+            yield Question(each.name, each.heading, each.points, [], *texts)
+            continue
+        code += each.texts("code")
+        if each.name:
+            texts.append("\n\n".join(code))
+            yield Question(each.name, each.heading, each.points, tests[each.name], *texts)
+            code = []
 
 
 def build(path: Path, out: Path, *, seed: str) -> Assignment:
     """Write ``out/NAME``. If the master has a fault, an earlier build is left as it was."""
     name, sections = path.stem, master.read(path)
     tests = dict(cases.generate(path, sections, seed))
-    with tempfile.TemporaryDirectory() as scratch:
-        draft = Path(scratch).resolve() / "out"
-        student = _assign(name, sections, tests, draft, zipped=True)
-        questions = [
-            Question(
-                each.name,
-                each.heading,
-                each.points,
-                tests.get(each.name, []),
-                *("\n\n".join(each.texts(kind)) for kind in ("text", "rubric", "solution")),
-            )
-            for each in sections
-            if each.name
-        ]
-        assignment = Assignment(
-            name=name,
-            questions=questions,
-            headings=[each.heading for each in sections],
-            handed_out=[cell.source for cell in student.cells],
-            ungraded=[text for each in sections for text in each.texts("ungraded")],
-            master=str(path.resolve()),
-            master_digest=digest(path.read_bytes().hex()),
-        )
-        _complete_zip(draft / "autograder", assignment)
-        for file in sorted(draft.rglob("*.*")):
-            write_atomically(out / name / file.relative_to(draft), file.read_bytes())
+    student = _notebook(name, sections, tests, solved=False)
+    assignment = Assignment(
+        name=name,
+        questions=list(_questions(sections, tests)),
+        headings=[each.heading for each in sections],
+        handed_out=[cell.source for cell in student.cells],
+        ungraded=[text for each in sections for text in each.texts("ungraded")],
+        master=str(path.resolve()),
+        master_digest=digest(path.read_bytes().hex()),
+    )
+    files = {
+        f"student/{name}.ipynb": _saved(student),
+        f"autograder/{name}.ipynb": _saved(_notebook(name, sections, tests, solved=True)),
+        "autograder/assignment.json": assignment.to_json().encode(),
+        f"autograder/{name}-autograder.zip": gradescope.archive(assignment),
+    }
+    for file, content in files.items():
+        write_atomically(out / name / file, content)
     return assignment

@@ -4,11 +4,12 @@ This one file runs in the student's notebook, in the folder grader and on Grades
 nothing but NumPy. A case holds inputs and what should come of them, never a solution.
 """
 
+import ast
 import inspect
-import json
 import sys
+import time
 import warnings
-from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,12 @@ Case = dict[str, Any]
 Arrays = list[np.ndarray]
 #: How many standard errors a sampler's statistic may stray. Chance does so once in 500 million.
 STANDARD_ERRORS = 6
+#: CPU seconds for one public case, beyond which a larger hidden one might meet the time limit.
+SLOW = 1.0
+
+
+class WrongValue(AssertionError):
+    """The function returned a result, and it is not the right one."""
 
 
 def call(function: Any, case: Case) -> tuple[list[Any], Any]:
@@ -38,7 +45,11 @@ def call(function: Any, case: Case) -> tuple[list[Any], Any]:
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            result = function(*fresh(), *rng)
+            if "calls" in case:  # each call is one draw, to see that nothing ties its rows together
+                results = [function(*fresh(), *rng) for _ in range(case["calls"])]
+                result = tuple(zip(*results, strict=True)) if len(case["shapes"]) > 1 else results
+            else:
+                result = function(*fresh(), *rng)
     except (Exception, SystemExit) as error:
         if not borrowed:
             raise AssertionError(f"It raised {type(error).__name__}: {error}") from None
@@ -141,6 +152,9 @@ def verify(env: dict[str, Any], case: Case) -> None:
         call(lambda: test(*wanted), {"inputs": []})
         return
     function = env.get(case["function"])
+    if not callable(function) and callable(env.get(case.get("instead", {}).get("function"))):
+        verify(env, case["instead"])  # the notebook was handed out with an earlier question
+        return
     if not callable(function):
         raise AssertionError(
             f"{case['function']} is not a function. Run its cell, and keep its name for it alone."
@@ -149,25 +163,74 @@ def verify(env: dict[str, Any], case: Case) -> None:
     if not agrees(found, case["expected"], case):
         hints = [hint for hint, wrong in case["mistakes"].items() if agrees(found, wrong, case)]
         lines = [f"Likely mistake: {hint}" for hint in hints[:1]]
-        raise AssertionError("\n".join([*lines, _difference(found, case)]))
+        raise WrongValue("\n".join([*lines, _difference(found, case)]))
 
 
-def verify_stored(env: dict[str, Any], question: str, index: int) -> None:
-    """Run one case of the assignment.json beside this file, as Otter's test files do."""
-    stored = json.loads(Path(__file__).with_name("assignment.json").read_text(encoding="utf-8"))
-    (cases,) = (each["cases"] for each in stored["questions"] if each["name"] == question)
-    verify(env, cases[index])
+def names(cases: list[Case]) -> set[str]:
+    """The student's names that these cases test."""
+    found = set()
+    for case in [*cases, *(case["instead"] for case in cases if "instead" in case)]:
+        if "source" in case:
+            test = ast.parse(case["source"]).body[-1]
+            found |= {node.arg for node in ast.walk(test) if isinstance(node, ast.arg)}
+        else:
+            found.add(case["function"])
+    return found
+
+
+def reach(env: dict[str, Any], roots: set[str]) -> dict[str, Any]:
+    """Those of these variables that exist, and all that their functions mention, at any depth."""
+    found: dict[str, Any] = {}
+    waiting: list[Any] = list(roots)
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, CodeType):
+            waiting += [*item.co_names, *(c for c in item.co_consts if isinstance(c, CodeType))]
+        elif item in env and item not in found:
+            found[item] = value = env[item]
+            inner = inspect.getattr_static(value, "__wrapped__", None)
+            parts = vars(value).values() if isinstance(value, type) else [value, inner]
+            functions = [each for each in parts if isinstance(each, FunctionType)]
+            waiting += [each.__code__ for each in functions if each.__globals__ is env]
+    return found
+
+
+def _first_failure(env: dict[str, Any], cases: list[Case]) -> tuple[str, float]:
+    """What to say of the first case that fails, and the CPU seconds of the slowest."""
+    slowest = 0.0
+    for case in cases:
+        start = time.process_time()
+        try:
+            verify(env, case)
+        except AssertionError as error:
+            setting = f" with {case['setting']}" if case.get("setting") else ""
+            return f"fails its self-check{setting}.\n{error}", slowest
+        slowest = max(slowest, time.process_time() - start)
+    return "", slowest
 
 
 def report(env: dict[str, Any], questions: dict[str, list[Case]], name: str) -> None:
     """Print the result of a question's self-check."""
     if name not in questions:
         raise ValueError(f"{name!r} has no self-check. Choose from {', '.join(questions)}.")
-    for case in questions[name]:
-        try:
-            verify(env, case)
-        except AssertionError as error:
-            setting = f" with {case['setting']}" if case.get("setting") else ""
-            print(f"{name} fails its self-check{setting}.\n{error}")
+    failure, seconds = _first_failure(env, questions[name])
+    if not failure:
+        print(f"{name} passes its self-check. The grader will try other inputs too.")
+        if seconds > SLOW:
+            print(
+                f"Warning: it is slow. One test took {seconds:.1f} s, and the grader stops a test "
+                "at 30 s unless your instructor has set another limit. Its inputs may be larger "
+                "and its computer slower, so try array operations in place of loops."
+            )
+        return
+    own = names(questions[name])
+    used = set(reach(env, own)) - own
+    for earlier in list(questions)[: list(questions).index(name)]:
+        called = sorted(used & names(questions[earlier]))
+        if called and _first_failure(env, questions[earlier])[0]:
+            print(
+                f"{name} fails its self-check, but the fault may lie in {', '.join(called)}, which "
+                f"it calls and which fails its own. Mend {earlier} first, then check {name} again."
+            )
             return
-    print(f"{name} passes its self-check. The grader will try other inputs too.")
+    print(f"{name} {failure}")

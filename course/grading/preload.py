@@ -1,4 +1,4 @@
-"""Imported once by the process that forks the workers, so that no submission pays for it."""
+"""What a worker needs. Where workers are forked, it is imported once for all of them."""
 
 import importlib
 import os
@@ -16,7 +16,8 @@ for _name in (
     "scipy.optimize",
     "scipy.special",
     "IPython.core.inputtransformer2",
-    "course.checks",
+    "IPython.display",
+    "course.grading.trials",
     "course.grading.worker",
 ):
     importlib.import_module(_name)

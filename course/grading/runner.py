@@ -6,6 +6,7 @@ fresh process and folder without that step, so the questions that it does not to
 
 import contextlib
 import json
+import math
 import multiprocessing
 import os
 import signal
@@ -14,28 +15,25 @@ import tempfile
 import threading
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from course import CourseError
-from course.assignment import Assignment
+from course.assignment import Assignment, Question
+from course.grading.meter import Limits, Meter, family
 from course.grading.submissions import Submission
-from course.grading.worker import Job, work
+from course.grading.worker import Job, can_fork, work
+
+__all__ = ["ENGINE", "Limits", "Outcome", "points", "run"]
 
 #: Raised when a notebook may earn other marks than before, so that stored outcomes are redone.
 ENGINE = 2
 #: Seconds for a worker to start, which on the first occasion includes importing the libraries.
-_START = 300
+_START = 600
 _BOOKKEEPING = threading.Lock()  # multiprocessing's list of children is not safe across threads
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Seconds for each cell and each test, and megabytes for the whole process."""
-
-    seconds: float = 30
-    megabytes: float = 2000
+_OUT_OF_TIME = "The time for the whole notebook ran out."
 
 
 @dataclass
@@ -45,7 +43,7 @@ class Outcome:
     A failure is None for a case that passed, and empty for a hidden one that did not.
     ``printed`` is a cell's output and its last value. ``missing`` names the packages that the
     notebook needed and the grader lacks. ``carried`` lists, for a question, the faulty functions
-    of other questions that were replaced by the master's, so that it did not pay for them.
+    of earlier questions that were replaced by the master's, so that it did not pay for them.
     """
 
     failures: dict[str, str | None] = field(default_factory=dict)
@@ -57,31 +55,85 @@ class Outcome:
     carried: dict[str, list[str]] = field(default_factory=dict)
 
 
+def points(outcome: Outcome, question: Question) -> float:
+    """What a run earned on an automatic question."""
+    return sum(
+        case["points"]
+        for index, case in enumerate(question.cases)
+        if outcome.failures[f"{question.name}/{index}"] is None
+    )
+
+
+@dataclass
+class _Record:
+    """What the workers have said, over all the attempts at one notebook."""
+
+    outcome: Outcome = field(default_factory=Outcome)
+    step: dict[str, Any] = field(default_factory=dict)
+    cuts: dict[int, list[int]] = field(default_factory=dict)
+    known: dict[str, dict[str, Any]] = field(default_factory=dict)
+    best: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    missing: set[str | None] = field(default_factory=set)
+    optional: set[str | None] = field(default_factory=set)
+
+    def hear(self, message: dict[str, Any]) -> None:
+        cell = str(self.step.get("cell", ""))
+        self.missing.add(message.get("missing"))
+        self.optional.add(message.get("optional"))
+        if "cell" in message or "case" in message:
+            self.step = message
+        elif "result" in message:
+            self.known[self.step["case"]] = message["result"]
+        elif "question" in message:
+            self.best[message["question"]] = message["results"]
+        elif "error" in message and cell:
+            self.outcome.errors.setdefault(cell, message["error"])
+        if message.get("plots"):
+            self.outcome.plots[cell] = message["plots"]
+        if message.get("printed"):
+            self.outcome.printed[cell] = message["printed"]
+
+    def blame(self, incident: str, words: str) -> bool:
+        """Charge the last step with an incident. Return whether another attempt can avoid it."""
+        step, outcome = self.step, self.outcome
+        outcome.incidents = sorted({*outcome.incidents, incident})
+        if "case" in step:
+            self.known[step["case"]] = {"failure": words, "incident": incident}
+            return True
+        outcome.errors[str(step["cell"])] = words
+        cuts = self.cuts.setdefault(step["cell"], [])
+        cuts.append(step["statement"])
+        return cuts.count(step["statement"]) < 3
+
+    def finish(self, questions: list[Question]) -> Outcome:
+        outcome, mended = self.outcome, set[str | None]()
+        for question in questions:
+            unreached = [{"failure": "The grader did not get this far."}] * len(question.cases)
+            results = self.best.get(question.name, unreached)
+            for index, (case, result) in enumerate(zip(question.cases, results, strict=True)):
+                failure = "" if case["hidden"] and result["failure"] else result["failure"]
+                outcome.failures[f"{question.name}/{index}"] = failure
+                self.missing.add(result.get("missing"))
+            if any(each["failure"] for each in results):
+                self.missing |= self.optional  # the student's fallback may be what failed
+            else:
+                mended.add(question.cases[0].get("function"))
+            if carried := {name for each in results for name in each.get("carried", [])} - mended:
+                outcome.carried[question.name] = sorted(carried)
+        outcome.missing = sorted(filter(None, self.missing))
+        return outcome
+
+
 def _context() -> Any:
-    if "forkserver" not in multiprocessing.get_all_start_methods():
+    if not can_fork():
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["course.grading.preload"])
     return context
 
 
-def _family(pid: int) -> list[psutil.Process]:
-    with contextlib.suppress(psutil.Error):
-        process = psutil.Process(pid)
-        return [process, *process.children(recursive=True)]
-    return []
-
-
-def _megabytes(pid: int) -> float:
-    total = 0
-    for process in _family(pid):
-        with contextlib.suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total / 1e6
-
-
 def _kill(pid: int) -> None:
-    for process in _family(pid):
+    for process in family(pid):
         with contextlib.suppress(psutil.Error):
             process.kill()
     if sys.platform != "win32":
@@ -90,40 +142,33 @@ def _kill(pid: int) -> None:
 
 
 def _listen(
-    connection: Any, process: Any, outcome: Outcome, limits: Limits, stop: threading.Event
-) -> tuple[str, dict[str, Any]]:
-    """Record a worker's messages. Return what ended it early, if anything, and its last step."""
-    step: dict[str, Any] = {}
-    deadline, next_look = time.monotonic() + _START, 0.0
+    connection: Any, pid: int, record: _Record, limits: Limits, stop: threading.Event, end: float
+) -> tuple[str, str] | None:
+    """Record a worker's messages. Return the incident that ended it early, and its words."""
+    record.step, meter, start = {}, None, time.monotonic()
     while not stop.is_set():
         try:
             message = json.loads(connection.recv_bytes()) if connection.poll(0.05) else {}
         except (EOFError, OSError, ValueError):
-            return "crash", step
+            return "crash", "It crashed Python."
         if "finished" in message:
-            return "", step
-        if "cell" in message or "case" in message:
-            if "case" in message or message["cell"] != step.get("cell"):
-                deadline = time.monotonic() + limits.seconds
-            step = message
-        elif "error" in message:
-            outcome.errors.setdefault(str(step["cell"]), message["error"])
-        elif message.get("plots"):
-            outcome.plots[str(step["cell"])] = message["plots"]
-        elif "failure" in message:
-            outcome.failures[step["case"]] = message["failure"]
-        if not message and time.monotonic() > deadline:
-            return "time limit", step
-        if step and time.monotonic() > next_look:
-            next_look = time.monotonic() + 0.1
-            if _megabytes(process.pid) > limits.megabytes:
-                return "memory limit", step
+            return None
+        record.hear(message)
+        if not record.step:
+            if time.monotonic() > start + _START:
+                return "time limit", ""
+            continue
+        if time.monotonic() > end:
+            return "time limit", _OUT_OF_TIME
+        meter = meter or Meter(pid, limits)
+        if incident := meter.exceeded(record.step.get("case") or record.step["cell"]):
+            return incident
     raise KeyboardInterrupt
 
 
 def _attempt(
-    job: Job, outcome: Outcome, limits: Limits, stop: threading.Event
-) -> tuple[str, dict[str, Any]]:
+    job: Job, record: _Record, limits: Limits, stop: threading.Event, end: float
+) -> tuple[str, str] | None:
     context = _context()
     with _BOOKKEEPING:
         ours, theirs = context.Pipe()
@@ -131,7 +176,7 @@ def _attempt(
         process.start()
         theirs.close()
     try:
-        return _listen(ours, process, outcome, limits, stop)
+        return _listen(ours, process.pid, record, limits, stop, end)
     finally:
         _kill(process.pid)
         ours.close()
@@ -139,50 +184,42 @@ def _attempt(
             process.join()
 
 
+def _unpack(files: dict[str, bytes], folder: Path) -> None:
+    for name, content in files.items():
+        with contextlib.suppress(OSError, ValueError):  # a name that this system does not allow
+            path = (folder / name).resolve()
+            if path.is_relative_to(folder.resolve()):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+
+
 def run(
-    submission: Submission, assignment: Assignment, limits: Limits, stop: threading.Event
+    submission: Submission,
+    assignment: Assignment,
+    limits: Limits,
+    stop: threading.Event,
+    *,
+    within: float = math.inf,
 ) -> Outcome:
-    """Run a notebook's code cells and then the cases. Setting ``stop`` abandons it."""
+    """Run a notebook's code cells and try its answers. Setting ``stop`` abandons it.
+
+    After ``within`` seconds on the clock, it ends with the points that have been earned.
+    """
     ungraded = {"".join(source.split()) for source in assignment.ungraded}
     cells = {
         number: cell.source
         for number, cell in enumerate(submission.cells, 1)
         if cell.kind == "code" and "".join(cell.source.split()) not in ungraded
     }
-    listed = [
-        (f"{q.name}/{i}", case) for q in assignment.automatic for i, case in enumerate(q.cases)
-    ]
-    # Public cases go first, so that their messages cannot repeat anything from a hidden one.
-    cases = dict(sorted(listed, key=lambda item: item[1]["hidden"]))
-    outcome, cuts = Outcome(), dict[int, int]()
-    while waiting := {key: case for key, case in cases.items() if key not in outcome.failures}:
+    record, end = _Record(), time.monotonic() + within
+    while True:
         with tempfile.TemporaryDirectory(
             prefix="submission-", ignore_cleanup_errors=True
         ) as folder:
-            incident, step = _attempt(Job(cells, cuts, waiting, folder), outcome, limits, stop)
-        if not incident:
-            break
-        if not step:
+            _unpack(submission.files, Path(folder))
+            job = Job(cells, record.cuts, assignment.automatic, record.known, folder)
+            incident = _attempt(job, record, limits, stop, end)
+        if incident and not record.step:
             raise CourseError("a worker did not start. Try `python -m course.grading.preload`.")
-        outcome.incidents = sorted({*outcome.incidents, incident})
-        message = {
-            "crash": "It crashed Python.",
-            "time limit": f"It was stopped after {limits.seconds:g} s.",
-            "memory limit": f"It was stopped at {limits.megabytes:g} MB of memory.",
-        }[incident]
-        if "cell" in step:
-            number = step["cell"]
-            outcome.errors[str(number)] = message
-            if number in cuts:  # it struck again, even with only its definitions left
-                del cells[number]
-            cuts[number] = step["statement"]
-        else:
-            # A function that hangs would cost the full time on each case of its question.
-            question = step["case"].split("/")[0]
-            lost = [key for key in waiting if key.split("/")[0] == question]
-            for key in lost if incident == "time limit" else [step["case"]]:
-                outcome.failures.setdefault(key, message)
-    for key, case in cases.items():
-        if case["hidden"] and outcome.failures[key]:
-            outcome.failures[key] = ""
-    return outcome
+        if not incident or not record.blame(*incident) or incident[1] == _OUT_OF_TIME:
+            return record.finish(assignment.automatic)

@@ -1,4 +1,4 @@
-"""What runs in a submission's own process: its cells, statement by statement, then the cases.
+"""What runs in a submission's own process: its cells, statement by statement, and the trials.
 
 The worker announces each step before taking it, so the runner knows what to leave out if it dies.
 """
@@ -6,54 +6,59 @@ The worker announces each step before taking it, so the runner knows what to lea
 import __future__
 
 import ast
-import base64
 import builtins
+import concurrent.futures
 import contextlib
 import importlib
-import io
 import json
 import multiprocessing
+import multiprocessing.pool
 import os
-import re
 import signal
 import sys
 import threading
 import types
+from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-_DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
-#: The kit's own calls, which install the package or repeat what the grader does anyway.
-_SKIPPED_CALLS = ("_install_iccl", "self_check")
+from course.assignment import Question
+from course.grading import statements
+from course.grading.outputs import Outputs
+
+
+def can_fork() -> bool:
+    """Windows cannot, and on macOS a fork may crash once NumPy or matplotlib is loaded."""
+    return sys.platform not in ("win32", "darwin")
 
 
 @dataclass(frozen=True)
 class Job:
-    """Code cells by their number, and cases by their key.
+    """Code cells by their number, the automatic questions, and what earlier attempts found.
 
-    ``cuts`` gives, for a cell that killed an earlier attempt, the statement at which it did.
-    From there on only its definitions run.
+    ``cuts`` gives, for a cell that killed an attempt, the statements at which it did. From the
+    first on, only its other definitions run. ``known`` has the results of cases that were run.
     """
 
     cells: dict[int, str]
-    cuts: dict[int, int]
-    cases: dict[str, dict[str, Any]]
+    cuts: dict[int, list[int]]
+    questions: list[Question]
+    known: dict[str, dict[str, Any]]
     folder: str
 
 
 class _Shell:
-    """Stands in for IPython. Shell commands and magics do nothing, unless they wrap code."""
+    """Stands in for IPython. Shell commands and magics do nothing, unless they hold code."""
 
     def __init__(self, env: dict[str, Any]) -> None:
         self.env = env
 
-    def run_line_magic(self, name: str, line: str) -> Any:
-        if name != "time":
-            return None
-        is_expression = isinstance(ast.parse(line).body[-1], ast.Expr)
-        return (eval if is_expression else exec)(line, self.env)
+    def run_line_magic(self, name: str, line: str) -> None:
+        if name == "run":
+            script = next(word for word in line.split() if not word.startswith("-"))
+            exec(Path(script.strip("'\"")).with_suffix(".py").read_bytes(), self.env)
 
     def run_cell_magic(self, name: str, line: str, body: str) -> None:
         if name in ("writefile", "file"):
@@ -83,12 +88,16 @@ def _isolate(folder: str) -> dict[str, Any]:
         import resource
 
         os.setsid()
-        # As in Colab. A pool can then run the notebook's functions, and a lock (tqdm has one)
-        # leaves nothing behind when this process is killed.
-        multiprocessing.set_start_method("fork", force=True)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(ValueError):  # the limit is lower already
             resource.setrlimit(resource.RLIMIT_FSIZE, (200 * 10**6,) * 2)
+    if can_fork():
+        # As in Colab. A pool can then run the notebook's functions, and a lock (tqdm has one)
+        # leaves nothing behind when this process is killed.
+        multiprocessing.set_start_method("fork", force=True)
+    else:  # a spawned process could not find those functions, but a thread can
+        vars(multiprocessing)["Pool"] = multiprocessing.pool.ThreadPool
+        vars(concurrent.futures)["ProcessPoolExecutor"] = concurrent.futures.ThreadPoolExecutor
     threading.Thread(target=_exit_with_the_runner, daemon=True).start()
     os.chdir(folder)
     sys.path.insert(0, folder)
@@ -96,113 +105,108 @@ def _isolate(folder: str) -> dict[str, Any]:
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in range(3):
         os.dup2(null, descriptor)
-    sys.stdout = sys.stderr = os.fdopen(null, "w", encoding="utf-8", errors="replace")
+    sys.stderr = os.fdopen(null, "w", encoding="utf-8", errors="replace")
     sys.modules["numpy"].random.seed(0)  # forked workers would share whatever state it had
     sys.modules["__main__"] = notebook = types.ModuleType("__main__")
-    shell = _Shell(vars(notebook))
-    vars(builtins).update(input=_no_input, display=shell.display, get_ipython=lambda: shell)
     return vars(notebook)
 
 
-def _statements(source: str) -> list[ast.stmt]:
-    from IPython.core.inputtransformer2 import TransformerManager
+class _Notebook:
+    """Runs cells as Jupyter would, except that an error ends only its own statement."""
 
-    source = re.sub(r"(?m)^[ \t]*%%(time|timeit|capture|prun)\b.*", "", source)
-    try:
-        return ast.parse(source).body
-    except SyntaxError:
-        return ast.parse(TransformerManager().transform_cell(source)).body
+    def __init__(self, job: Job, env: dict[str, Any], send: Callable[..., None]) -> None:
+        from IPython import display
+        from matplotlib import pyplot
 
+        from course.grading.trials import Trials
 
-def _is_skipped(statement: ast.stmt, env: dict[str, Any]) -> bool:
-    match statement:
-        case ast.Expr(ast.Call(ast.Name(name))):
-            return name in _SKIPPED_CALLS
-        case ast.FunctionDef(name=name, body=body):  # a spare copy of a stub spoils no answer
-            blank = all(
-                isinstance(getattr(s, "value", s), ast.Constant) and isinstance(s, ast.Expr)
-                for s in body
-            )
-            return blank and name in env
-    return False
+        self.env, self.send, self.flags = env, send, 0
+        sys.stdout = self.outputs = outputs = Outputs()
+        self.trials = Trials(job.questions, env, job.known, send, outputs.muted)
+        # A function, since matplotlib sets an attribute on it when it loads a backend.
+        vars(pyplot)["show"] = lambda *arguments, **options: outputs.show()
+        vars(display)["display"] = outputs.display
+        vars(builtins).update(
+            input=_no_input,
+            display=outputs.display,
+            get_ipython=lambda: _Shell(env),
+            self_check=self.trials.self_check,
+            __absent__=self._absent,
+        )
 
+    def _complain(self, error: BaseException) -> None:
+        self.send(
+            error=f"{type(error).__name__}: {error}"[:300],
+            missing=statements.missing_package(error),
+        )
 
-def _helpers(statement: ast.stmt) -> set[str]:
-    """The names that a function's definition calls."""
-    nodes = ast.walk(statement) if isinstance(statement, ast.FunctionDef) else ()
-    return {n.func.id for n in nodes if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)}
+    def _absent(self, name: str, handled: bool) -> Any:
+        """Called while a failed import is handled. Returns what ``name`` is to be."""
+        error = sys.exception()
+        assert isinstance(error, ImportError)
+        if handled:
+            self.send(optional=statements.missing_package(error))
+        else:
+            self._complain(error)
+        return self.env.get(name, statements.Absent(error))
 
+    def _execute(self, statement: ast.stmt, number: int, *, shown: bool) -> None:
+        if shown and isinstance(statement, ast.Expr):
+            code = compile(ast.Expression(statement.value), f"cell {number}", "eval", self.flags)
+            value = eval(code, self.env)
+            if value is not None and value is not Ellipsis:
+                self.outputs.display(value)
+        else:
+            module = statements.forgiving(statement, self.env)
+            code = compile(module, f"cell {number}", "exec", self.flags)
+            self.flags |= code.co_flags & __future__.annotations.compiler_flag
+            exec(code, self.env)
 
-def _plots() -> list[str]:
-    """The open figures as data addresses. They are closed, as at the end of a notebook's cell."""
-    from matplotlib import pyplot
-
-    pictures = []
-    for figure in map(pyplot.figure, pyplot.get_fignums()[-4:]):
-        if figure.axes:
-            picture, dpi = io.BytesIO(), min(80, 1200 / max(figure.get_size_inches()))
-            figure.savefig(picture, format="png", dpi=dpi, bbox_inches="tight")
-            pictures.append(
-                f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
-            )
-    pyplot.close("all")
-    return pictures
-
-
-def _describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:300]
+    def run(self, number: int, source: str, cuts: list[int]) -> None:
+        self.send(cell=number, statement=-1)
+        try:
+            body = [] if -1 in cuts else statements.parse(source)
+        except Exception as error:
+            body = []
+            self._complain(error)
+        for index, statement in enumerate(body):
+            cut = cuts and index >= cuts[0] and not statements.only_defines(statement)
+            if cut or index in cuts or statements.is_skipped(statement, self.env):
+                continue
+            self.send(cell=number, statement=index)
+            try:
+                shown = statement is body[-1] and not source.rstrip().endswith(";")
+                self._execute(statement, number, shown=shown)
+            except BaseException as error:
+                self._complain(error)
+            match statement:
+                case ast.Expr(ast.Call(ast.Name("self_check"))):
+                    self.trials.after(f"{number}/{index}")
+                case _:
+                    self.trials.after(f"{number}/{index}", changed=True)
+        self.send(cell=number, statement=len(body))
+        with contextlib.suppress(Exception):
+            if len(body) not in cuts:
+                self.outputs.show()
+            sys.modules["matplotlib.pyplot"].close("all")
+        printed, plots = self.outputs.take()
+        self.send(printed=printed, plots=plots)
 
 
 def work(job: Job, connection: Connection) -> None:
     """Run a job, and report on it in JSON."""
-    env, me = _isolate(job.folder), os.getpid()
-    from matplotlib import pyplot
-
-    from course.checks import verify
+    env, me, lock = _isolate(job.folder), os.getpid(), threading.Lock()
 
     def send(**message: Any) -> None:
-        if os.getpid() != me:  # the notebook forked
+        if os.getpid() == me:
+            with lock:  # any of the notebook's threads may meet a missing package
+                connection.send_bytes(json.dumps(message).encode())
+        elif not {"missing", "optional"} & set(message):  # the notebook forked, and both go on
             os._exit(0)
-        connection.send_bytes(json.dumps(message).encode())
 
-    shown: list[str] = []
-    flags = 0
-    needed = {case["function"] for case in job.cases.values() if "function" in case}
-    answers: dict[str, Any] = {}
-    pyplot.show = lambda *arguments, **options: shown.extend(_plots())
+    notebook = _Notebook(job, env, send)
     for number, source in job.cells.items():
-        cut = job.cuts.get(number, sys.maxsize)
-        send(cell=number, statement=-1)
-        try:
-            statements = _statements(source) if cut >= 0 else []
-        except Exception as error:
-            statements = []
-            send(error=_describe(error))
-        for index, statement in enumerate(statements):
-            spared = index > cut and isinstance(statement, _DEFINITIONS)
-            if (index < cut or spared) and not _is_skipped(statement, env):
-                send(cell=number, statement=index)
-                try:
-                    code = compile(ast.Module([statement], []), f"cell {number}", "exec", flags)
-                    flags |= code.co_flags & __future__.annotations.compiler_flag
-                    exec(code, env)
-                except BaseException as error:
-                    send(error=_describe(error))
-                needed |= _helpers(statement)
-                answers |= {name: env[name] for name in needed if callable(env.get(name))}
-        if number not in job.cuts:
-            send(cell=number, statement=len(statements))
-            with contextlib.suppress(Exception):
-                send(plots=[*shown, *_plots()][-4:])
-        shown.clear()
-        pyplot.close("all")
-    env |= answers  # an experiment may have reused a function's name for its result
-    for key, case in job.cases.items():
-        send(case=key)
-        try:
-            verify(env, case)
-            send(failure=None)
-        except BaseException as error:
-            send(failure=(str(error) or type(error).__name__)[:1000])
+        notebook.run(number, source, job.cuts.get(number, []))
+    notebook.trials.after("end", last=True)
     send(finished=True)
     connection.recv_bytes()  # wait, so that the runner can still find our child processes

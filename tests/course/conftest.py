@@ -7,7 +7,7 @@ from course.assignment import Assignment, Question
 
 @pytest.fixture
 def toy():
-    """Two automatic questions and a written one, made without Otter."""
+    """Two automatic questions and a written one, made without a master."""
 
     def question(number, function=None):
         cases = [{"function": function, "hidden": True, "points": 3}] if function else []

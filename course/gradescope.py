@@ -1,0 +1,137 @@
+"""The Gradescope zip, and what it runs there: the folder grader's engine on one submission."""
+
+import io
+import json
+import sys
+import threading
+import tomllib
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from course.assignment import Assignment
+from course.grading import runner, submissions
+from course.grading.runner import Limits, Outcome
+
+_PROJECT = Path(__file__).resolve().parents[1]
+_SETUP = """\
+#!/usr/bin/env bash
+# For Gradescope's Ubuntu 22.04 image, whose own Python is too old.
+set -euo pipefail
+apt-get update
+apt-get install -y python3-pip
+python3 -m pip install --target /opt/uv uv
+uv=/opt/uv/bin/uv
+cd /autograder
+$uv venv --python {python} venv
+install="$uv pip install --python venv/bin/python --no-cache --compile-bytecode"
+$install --index-url https://download.pytorch.org/whl/cpu torch=={torch}
+$install -r source/requirements.txt
+venv/bin/python -c "import matplotlib.pyplot"  # builds the font cache
+"""
+_RUN = """\
+#!/usr/bin/env bash
+# The numbers are the CPU seconds for each cell and each test, the megabytes for the notebook, and
+# the seconds for everything. Keep the last a minute under the autograder's timeout.
+PYTHONPATH="$PWD/source" exec venv/bin/python -m course.gradescope {seconds:g} {megabytes:g} 540
+"""
+
+
+def _requirements() -> str:
+    """The package's dependencies, with our NumPy and SciPy, and the kit's."""
+    project = tomllib.loads((_PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    pinned = ("numpy", "scipy")
+    lines = [f"{name}=={version(name)}" for name in pinned]
+    lines += [each for each in project["dependencies"] if not each.startswith(pinned)]
+    kit = (_PROJECT / "course" / "requirements.txt").read_text(encoding="utf-8").splitlines()
+    return "\n".join([*lines, *(line for line in kit if not line.startswith("#")), ""])
+
+
+def archive(assignment: Assignment) -> bytes:
+    """The zip to upload: two scripts, the cases, the kit without its masters, and the package."""
+    python = "{}.{}".format(*sys.version_info)
+    files = {
+        "setup.sh": _SETUP.format(python=python, torch=version("torch").split("+")[0]),
+        "run_autograder": _RUN.format(**vars(Limits())),
+        "requirements.txt": _requirements(),
+        "assignment.json": assignment.to_json(),
+    }
+    for path in sorted([*_PROJECT.glob("course/**/*.py"), *_PROJECT.glob("iccl/**/*.py")]):
+        files[path.relative_to(_PROJECT).as_posix()] = path.read_text(encoding="utf-8")
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as zipped:
+        for name, text in files.items():
+            member = zipfile.ZipInfo(name)
+            member.create_system = 3  # Unix, so that a zip made on Windows has permissions too
+            member.external_attr = (0o100755 if text.startswith("#!") else 0o100644) << 16
+            zipped.writestr(member, text, zipfile.ZIP_DEFLATED)
+    return content.getvalue()
+
+
+def _results(outcome: Outcome, assignment: Assignment) -> dict[str, Any]:
+    """Self-checks are shown at once. Points, and so the total, when the grades are published."""
+    shown, scored = [], []
+    for question in assignment.automatic:
+        failures: dict[bool, list[str | None]] = {False: [], True: []}
+        for index, case in enumerate(question.cases):
+            failures[case["hidden"]].append(outcome.failures[f"{question.name}/{index}"])
+        notes = [
+            f"Graded with a correct {name} in place of yours, so that its mistake counts once."
+            for name in outcome.carried.get(question.name, [])
+        ]
+        failed = [each for each in failures[False] if each is not None][:1]
+        if failures[False]:
+            shown.append(
+                {
+                    "name": f"Self-check of {question.name}",
+                    "status": "failed" if failed else "passed",
+                    "output": "\n".join(failed),
+                    "visibility": "visible",
+                }
+            )
+        passed = f"Hidden tests passed: {failures[True].count(None)} of {len(failures[True])}"
+        scored.append(
+            {
+                "name": question.heading,
+                "score": round(runner.points(outcome, question), 6),
+                "max_score": question.points,
+                "output": "\n".join([passed, *notes]),
+                "visibility": "after_published",
+            }
+        )
+    lines = [f"The grader lacks the package {name}." for name in outcome.missing]
+    errors = sorted(outcome.errors.items(), key=lambda item: int(item[0]))
+    lines += [f"Cell {number}: {error}" for number, error in errors]
+    return {
+        "score": round(sum(runner.points(outcome, each) for each in assignment.automatic), 6),
+        "output": "\n".join(lines),
+        "output_format": "text",
+        "tests": [*shown, *scored],
+    }
+
+
+def grade(home: Path, *, limits: Limits, within: float) -> None:
+    """Grade ``home/submission`` into ``home/results``. Of several notebooks, the best counts."""
+    assignment = Assignment.load(home / "source" / "assignment.json")
+    others = {each.resolve() for each in home.iterdir() if each.name != "submission"}
+    found = submissions.collect(home, assignment, skip=others)
+    notebooks = [each for each in found if not each.problem]
+    results = [
+        _results(
+            runner.run(each, assignment, limits, threading.Event(), within=within / len(notebooks)),
+            assignment,
+        )
+        for each in notebooks
+    ]
+    problems = [f"{each.name}: {each.problem}. {each.details}" for each in found]
+    output = "\n".join(["Nothing could be graded. Hand in your .ipynb file.", *problems])
+    nothing = {"score": 0, "output": output, "output_format": "text"}
+    best = max(results, key=lambda each: each["score"], default=nothing)
+    (home / "results").mkdir(exist_ok=True)
+    (home / "results" / "results.json").write_text(json.dumps(best), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    seconds, megabytes, overall = map(float, sys.argv[1:])
+    grade(Path.cwd(), limits=Limits(seconds, megabytes), within=overall)
