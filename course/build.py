@@ -37,7 +37,7 @@ for a few seconds. When you have finished, restart the kernel, run everything, a
 one `.ipynb` file (in Colab: File → Download)."""
 _SELF_CHECKS = """\
 # @title Self-checks for the assignment {name} (run this second)
-# Version of the questions: {version}
+{version}
 def self_check(question):
     import json
 
@@ -85,6 +85,12 @@ def _cells(section: Section, *, checked: bool, solved: bool) -> list[NotebookNod
     return [*cells, v4.new_code_cell(f'self_check("{section.name}")')] if checked else cells
 
 
+def _version(sections: list[Section]) -> str:
+    """The line by which a grader knows whether a notebook came from these questions."""
+    code = [text for each in sections if each.texts("tests") for text in each.texts("code")]
+    return f"# Version of the questions: {digest(code)[:8]}"
+
+
 def _notebook(name: str, sections: list[Section], tests: Cases, *, solved: bool) -> NotebookNode:
     """A notebook that stands alone: it needs neither its metadata nor any file beside it."""
     public = {
@@ -95,10 +101,9 @@ def _notebook(name: str, sections: list[Section], tests: Cases, *, solved: bool)
         ]
         for question, each in tests.items()
     }
-    code = [text for each in sections if each.texts("tests") for text in each.texts("code")]
     self_checks = _SELF_CHECKS.format(
         name=name,
-        version=digest(code)[:8],
+        version=_version(sections),
         checker=Path(checks.__file__).read_text(encoding="utf-8"),
         cases=json.dumps(public, separators=(",", ":")),
     )
@@ -154,7 +159,10 @@ def build(path: Path, out: Path, *, seed: str) -> Assignment:
         name=name,
         questions=list(_questions(sections, tests)),
         headings=[each.heading for each in sections],
-        handed_out=[cell.source for cell in student.cells],
+        handed_out=[
+            *(cell.source for cell in student.cells),
+            _version([each.replaced or each for each in sections]),
+        ],
         ungraded=[text for each in sections for text in each.texts("ungraded")],
         master=str(path.resolve()),
         master_digest=digest(path.read_bytes().hex()),
