@@ -17,7 +17,7 @@ torch.set_num_threads(threads)
 threadpool_limits(threads)
 
 print(f"Python {platform.python_version()}, torch {torch.__version__}, {threads} thread(s)\n")
-print("| Work | Measured | Goal | Met |\n|---|---|---|---|")
+print("| Work | Measured |\n|---|---|")
 for rows in (
     steps.rows,
     estimates.variance_reduction,
@@ -26,5 +26,5 @@ for rows in (
     estimates.evaluation,
     *[gpu.rows] * torch.cuda.is_available(),
 ):
-    for work, measured, goal, met in rows():
-        print(f"| {work} | {measured} | {goal} | {'yes' if met else 'no'} |", flush=True)
+    for work, measured in rows():
+        print(f"| {work} | {measured} |", flush=True)

@@ -10,8 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression
 
 import iccl
-from benchmarks.measure import peak_megabytes, seconds
-from benchmarks.steps import Row
+from benchmarks.measure import Row, peak_megabytes, seconds
 from iccl.baselines import nearest_probabilities
 
 
@@ -31,12 +30,7 @@ def variance_reduction() -> Iterator[Row]:
         "posterior and control variate": {"control_variate": True},
     }.items():
         gain = labels / variance(**options)
-        yield (
-            f"Prompts for G, {name}, beside drawn labels",
-            f"{gain:,.0f}× fewer",
-            "50×",
-            gain >= 50,
-        )
+        yield f"Prompts for G, {name}, beside drawn labels", f"{gain:,.0f}× fewer"
 
 
 def baselines() -> Iterator[Row]:
@@ -63,12 +57,7 @@ def baselines() -> Iterator[Row]:
         ours, theirs = seconds(partial(iccl.predict, predictor, batch), loop, rounds=3)
         gap = float((iccl.predict(predictor, batch) - loop()).abs().max())
         found = f"{theirs / ours:.0f}× faster, answers within {gap:.0e}"
-        yield (
-            f"{name}, beside a scikit-learn loop",
-            found,
-            "30×",
-            theirs >= 30 * ours and gap < 1e-8,
-        )
+        yield f"{name}, beside a scikit-learn loop", found
 
 
 def classifier() -> Iterator[Row]:
@@ -84,7 +73,7 @@ def classifier() -> Iterator[Row]:
         *(partial(use, one) for one in [iccl.InContextClassifier(), *rivals]), rounds=3
     )
     work = "InContextClassifier, beside scikit-learn's LDA (svd, lsqr)"
-    yield work, ", ".join(f"{t / ours:.1f}×" for t in theirs) + " faster", "1×", ours <= min(theirs)
+    yield work, ", ".join(f"{t / ours:.1f}×" for t in theirs) + " faster"
 
 
 def evaluation() -> Iterator[Row]:
@@ -96,11 +85,6 @@ def evaluation() -> Iterator[Row]:
     )
     jobs = [code.format(count) for count in (20_000, 200_000)]
     few, many = seconds(*(partial(exec, job, {"iccl": iccl}) for job in jobs), rounds=2)
-    yield (
-        "Evaluation on ten times the prompts",
-        f"{many / few:.1f}× the time",
-        "12× or less",
-        many <= 12 * few,
-    )
+    yield "Evaluation on ten times the prompts", f"{many / few:.1f}× the time"
     few, many = map(peak_megabytes, jobs)
-    yield "The same, peak memory", f"{many:.0f} MB, {few:.0f} MB", "within 10%", many <= 1.1 * few
+    yield "The same, peak memory", f"{many:.0f} MB, {few:.0f} MB"

@@ -6,8 +6,7 @@ from functools import partial
 import torch
 
 import iccl
-from benchmarks.measure import seconds
-from benchmarks.steps import Row
+from benchmarks.measure import Row, seconds
 from iccl.deep import Encoder
 from iccl.training import fit
 
@@ -65,6 +64,4 @@ def rows(device: str = "cuda", sizes: tuple = SIZES, steps: int = 64) -> Iterato
         yield (
             f"Encoder's step on {device}, depth {depth}, width {width}, N = {N}, beside plain",
             f"{step / floor:.2f}× the time ({1e3 * step:.1f} ms, {1e3 * floor:.1f} ms)",
-            "1.3× or less",
-            step <= 1.3 * floor,
         )

@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 import torch
 
+Row = tuple[str, str]  # the work, and what was measured
+
 
 def seconds(*jobs: Callable[[], object], rounds: int = 7) -> list[float]:
     """Each job's least time over rounds in which they take turns, after one to warm up."""

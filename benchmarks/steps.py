@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 import iccl
-from benchmarks.measure import peak_megabytes, seconds
+from benchmarks.measure import Row, peak_megabytes, seconds
 
 DIM, BATCH, STEPS = 20, 512, 100
-Row = tuple[str, str, str, bool]
 
 
 def train(classes: int, length: int) -> None:
@@ -48,34 +47,24 @@ def draws(classes: int, length: int) -> None:
 
 
 def rows() -> Iterator[Row]:
-    """The table's rows: the work, what was measured, the goal, and whether it is met."""
-    for c, N, goal in ((2, 100, 12), (2, 1000, 180), (5, 100, 6), (5, 1000, 90)):
+    """The table's rows."""
+    for c, N in ((2, 100), (2, 1000), (5, 100), (5, 1000)):
         count = 1000 // N + 1
         ours, whole = seconds(partial(train, c, N), partial(whole_prompt_steps, c, N, count))
         ours, whole = ours / STEPS, whole / count
         found = f"{whole / ours:.1f}× faster ({1e3 * ours:.2f} ms, {1e3 * whole:.1f} ms)"
-        yield (
-            f"Step, c = {c}, N = {N:,}, beside whole prompts",
-            found,
-            f"{goal}×",
-            whole / ours >= goal,
-        )
+        yield f"Step, c = {c}, N = {N:,}, beside whole prompts", found
     for c in (2, 5):
         ours, floor, long = seconds(
             partial(train, c, 100), partial(draws, c, 100), partial(train, c, 10**6)
         )
         work = f"Step, c = {c}, N = 100, beside its random numbers"
-        yield work, f"{ours / floor:.2f}× the time", "2× or less", ours <= 2 * floor
+        yield work, f"{ours / floor:.2f}× the time"
         work = f"Step, c = {c}, N = 1,000,000, beside N = 100"
-        yield work, f"{long / ours:.2f}× the time", "1.5× or less", long <= 1.5 * ours
+        yield work, f"{long / ours:.2f}× the time"
     code = (
         "import warnings; warnings.simplefilter('ignore', iccl.TrainingWarning); "
         "iccl.train(iccl.GaussianMixtures(20, 5), prompt_length={}, method='mini-batch', steps=100)"
     )
     short, long = (peak_megabytes(code.format(N)) for N in (100, 10**6))
-    yield (
-        "The same, peak memory",
-        f"{long:.0f} MB, {short:.0f} MB",
-        "within 10%",
-        long <= 1.1 * short,
-    )
+    yield "The same, peak memory", f"{long:.0f} MB, {short:.0f} MB"

@@ -1,7 +1,7 @@
 """The one-layer model's cross-entropy on a fixed sample, with its derivatives in closed form."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -70,6 +70,14 @@ def eigenspaces(covariance: Tensor) -> Tensor:
     return torch.stack([U @ U.T / math.sqrt(U.shape[1]) for U in blocks])
 
 
+def _combined(rows: Sequence[Tensor], weights: Sequence[Tensor]) -> Tensor:
+    """A weighted sum over the classes: far faster than a batch of tiny matrix products."""
+    total = rows[0] * weights[0]
+    for row, weight in zip(rows[1:], weights[1:], strict=True):
+        total.addcmul_(row, weight)
+    return total
+
+
 class Objective:
     r"""The loss :math:`L(W)` on one fixed sample, in float64 on the sample's device.
 
@@ -110,6 +118,8 @@ class Objective:
         self._S, self._q, self._y, self._tilt = (torch.cat(p, -1) for p in zip(*parts, strict=True))
         self._shape = (self._S.shape[1], len(self._q))
         self._size, self.parameters = self._q.shape[-1], math.prod(self._shape)
+        self._linear = -self._tilt @ self._q.T  # the control variate's gradient
+        self._passes = list(self._pieces(self._shape[0]))
 
     def _columns(self, batch: Summary, target: str, control: ArrayLike | None) -> list[Tensor]:
         S = batch.sums / batch.counts.sum(-1)[:, None, None]
@@ -146,12 +156,11 @@ class Objective:
         return zip(*(t.split(size, -1) for t in data), strict=True)
 
     def _evaluate(self, theta: Tensor) -> tuple[float, Tensor]:
-        loss, gradient = theta.new_zeros(()), torch.zeros_like(theta)
-        for S, q, y, tilt in self._pieces(self._shape[0]):
-            u = theta @ q
-            log_p = (S * u).sum(1).log_softmax(0)
-            loss -= (y * log_p).sum() + (tilt * u).sum()
-            gradient += ((S * (log_p.exp() - y)[:, None]).sum(0) - tilt) @ q.T
+        loss, gradient = (self._linear * theta).sum(), self._linear.clone()
+        for S, q, y, _ in self._passes:
+            log_p = (S * (theta @ q)).sum(1).log_softmax(0)
+            loss -= (y * log_p).sum()
+            gradient.addmm_(_combined(S.unbind(), log_p.exp_().sub_(y).unbind()), q.T)
         return float(loss) / self._size, gradient / self._size
 
     def _hessian(self, theta: Tensor) -> Tensor:
@@ -265,10 +274,7 @@ def mini_batch_gradient(batch: Summary, W: Tensor, target: str) -> tuple[float, 
     for q, y in zip(scaled.unbind(1), targets(batch, target).permute(1, 2, 0), strict=True):
         log_p = torch.bmm(batch.sums, (q @ W.T)[..., None])[..., 0].T.log_softmax(0)
         residuals = (log_p.exp() - y)[..., None].unbind()  # a column for each class
-        pulled = sums[0] * residuals[0]
-        for k in range(1, len(sums)):  # far faster than a batch of tiny matrix products
-            pulled.addcmul_(sums[k], residuals[k])
         loss -= float((y * log_p).sum())
-        gradient.addmm_(pulled.T, q)
+        gradient.addmm_(_combined(sums, residuals).T, q)
     count = batch.query_labels.numel()
     return loss / count, gradient / count
