@@ -6,13 +6,17 @@ READY := .venv/requirements.installed
 BUILD ?= _build
 SET_UP_ONCE := $(if $(wildcard $(READY)),,$(READY))
 
+# Some images set this, and then each kernel and test compiles the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Sphinx warns only when it reads a page, so after a failure it must read them all again.
 SPHINX = $(BIN)/jupyter-book build . --warningiserror --keep-going --quiet $(1) \
 	|| { rm -rf _build/.doctrees; exit 1; }
 PYTEST = PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+	MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=134217728 \
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: help book chapter look pdf test test-all lint assignments bench clean
+.PHONY: help book chapter look pdf test test-all test-release lint assignments bench clean
 .NOTPARALLEL:
 
 help:
@@ -36,7 +40,11 @@ test: $(READY) ## Run the package's tests
 	$(PYTEST) -m "not slow"
 
 test-all: test book ## Also test the site, the notebooks, the claims and the course
-	ICCL_CLAIMS_CACHE="$$($(BIN)/python -m booktools.execution _build)" $(PYTEST) -m slow --durations 10
+	ICCL_CLAIMS_CACHE="$$($(BIN)/python -m booktools.execution _build)" $(PYTEST) \
+		-m "slow and not release" --durations 10
+
+test-release: book ## Check that the command finds every chapter's numbers again
+	$(PYTEST) -m release --dist load
 
 lint: $(READY) ## Run ruff and mypy
 	$(BIN)/ruff check .
@@ -56,4 +64,5 @@ clean: ## Remove everything that was built, but not .venv
 $(READY): requirements.txt course/requirements.txt pyproject.toml
 	@test -x $(BIN)/pip || { $(PYTHON) booktools/preflight/machine.py && $(PYTHON) -m venv .venv; }
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt
+	@$(BIN)/iccl claims --list > /dev/null
 	@touch $@

@@ -17,6 +17,7 @@ dependencies:
   - numpy>=1.26
   - pandas>=2.2
   - psutil>=5.9
+  - pylatexenc>=2.10
   - safetensors>=0.4.3
   - scikit-learn>=1.6
   - scipy>=1.11

@@ -5,6 +5,7 @@ modules, so a change to one executes every chapter again. The Claims page also d
 chapter's experiments.
 """
 
+import gc
 import hashlib
 import json
 import os
@@ -35,6 +36,23 @@ from iccl_book._cells import Cells
 WORKERS = 2
 #: Reads the results that the other chapters leave in the claims cache.
 LAST = "chapters/claims"
+#: Torch and Sphinx hold millions of objects, which Python's default has it search far too often.
+GC_THRESHOLD = 100_000
+KERNEL_OPTIONS: dict[str, Any] = {
+    "startup_timeout": 180,
+    "shutdown_kernel": "immediate",
+    "record_timing": False,
+    "extra_arguments": [
+        "--log-level=ERROR",
+        f"--IPKernelApp.code_to_run=__import__('gc').set_threshold({GC_THRESHOLD})",
+    ],
+}
+#: Each kernel gets one thread, and glibc keeps a freed tensor's memory for the next.
+FASTER = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+}
 #: Run after a chapter's own cells, and removed again. Prints CPU seconds and peak bytes.
 USAGE_CELL = """
 import os, sys, psutil
@@ -89,10 +107,9 @@ def cache_folder(build: Path) -> Path:
 
 def kernel_environment(cache: Path) -> dict[str, str]:
     """The environment that chapters run in."""
-    threads = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
     return {
         **os.environ,
-        **dict.fromkeys(threads, "1"),
+        **FASTER,
         "ICCL_STATIC": "1",
         "ICCL_PROGRESS": "0",
         "ICCL_CLAIMS_CACHE": str(cache / "claims"),
@@ -113,11 +130,9 @@ def execute(notebook: NotebookNode, folder: Path, cache: Path, timeout: int) -> 
     client = NotebookClient(
         notebook,
         timeout=timeout,
-        startup_timeout=180,
-        record_timing=False,
         resources={"metadata": {"path": str(folder)}},
-        extra_arguments=["--log-level=ERROR"],
         on_cell_executed=_refuse_stderr,
+        **KERNEL_OPTIONS,
     )
     try:
         client.execute(env=kernel_environment(cache))
@@ -176,7 +191,8 @@ def _execute_chapters(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -
         return execute(waiting[name], folder, outputs.parent, app.config.nb_execution_timeout)
 
     failures = []
-    for group in ([name for name in waiting if name != LAST], waiting.keys() & {LAST}):
+    longest_first = sorted(waiting.keys() - {LAST}, key=lambda name: -len(waiting[name].cells))
+    for group in (longest_first, waiting.keys() & {LAST}):
         pool = ThreadPoolExecutor(WORKERS)
         try:
             futures = {pool.submit(run, name): name for name in group}
@@ -199,6 +215,7 @@ def _execute_chapters(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
+    gc.set_threshold(GC_THRESHOLD)
     app.add_config_value("book_cache", "", "")
     app.add_config_value("book_only", "", "")
     app.connect("builder-inited", _choose_cache, priority=600)  # after MyST-NB has chosen its own

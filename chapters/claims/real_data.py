@@ -110,7 +110,7 @@ def training(
     statement="With 20 examples of each new digit, shrinkage LDA and logistic regression, which "
     "learn from the prompt alone, beat all three pre-trained rules. With 1 or 5, none of the "
     "three beats nearest centroid.",
-    prediction="Those gaps in accuracy hold over the same 60 episodes. At 20 examples a class the "
+    prediction="Those gaps in accuracy hold over the same 90 episodes. At 20 examples a class the "
     "two-step repair leads the paper's rule on wine, and on breast cancer the two tie at every "
     "length. Every method is more accurate at 20 than at 1.",
 )

@@ -73,7 +73,7 @@ def card(result: Judged, *, page: str = "claims", link: str = "See it in the led
     """HTML with the evidence folded. In the built book it links to the claim's card on `page`."""
     claim, anchor = result.claim, escape(f"claim-{result.claim.id}")
     head = "".join(
-        f"<th>{word}</th>" for word in ("Check", "Measured", "Predicted", "Tolerance", Judged)
+        f"<th>{word}</th>" for word in ("Check", "Measured", "Predicted", "Tolerance", "Result")
     )
     body = "".join(
         "<tr>" + "".join(f"<td>{_html(cell)}</td>" for cell in row) + "</tr>"

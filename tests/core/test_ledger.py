@@ -76,6 +76,7 @@ def test_a_report_is_json_whatever_the_type_of_its_seed():
 
 def test_text_stays_text_on_a_page():
     result = make(GOOD).run()
+    assert "<th>Tolerance</th><th>Result</th>" in result._repr_html_()
     assert "&lt;b&gt; &amp;" in result._repr_html_() and r"\*c\*" in result._repr_markdown_()
 
 

@@ -1,3 +1,4 @@
+import copy
 import functools
 import http.server
 import os
@@ -11,18 +12,14 @@ import venv
 from dataclasses import dataclass
 from pathlib import Path
 
-import nbformat
 import pytest
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
 
 from booktools import ROOT
-from booktools.launch import SETTING, build_wheel, wheel_name
+from booktools.execution import FASTER, KERNEL_OPTIONS
+from booktools.launch import SETTING, build_wheel, setup_cell, wheel_name
 
-EXECUTE = """
-import sys, nbclient, nbformat
-notebook = nbformat.read(sys.argv[1], 4)
-nbclient.NotebookClient(notebook, timeout=600, startup_timeout=180).execute()
-nbformat.write(notebook, sys.argv[1])
-"""
 MYST = {
     "directive": r"(```|:::)+\s*\{|^\W*:::",
     "role": r"\{[a-z:-]+\}`",
@@ -55,6 +52,17 @@ def site():
     site = ROOT / os.environ.get("BUILD", "_build") / "html"
     assert (site / "notebooks").is_dir(), "Run `make book` first."
     return site
+
+
+@pytest.fixture(scope="session")
+def installed(site, new_reader):
+    """A reader to whom a notebook's first cell has just given the site's wheel."""
+    reader = new_reader()
+    shutil.copy(site / "wheels" / wheel_name(), reader.home)
+    first = reader.execute(new_notebook(cells=[new_code_cell(setup_cell())])).cells[0]
+    assert first.outputs[0].text.startswith("Installing ")
+    assert reader.imported_from() == str(reader.packages / "iccl/__init__.py")
+    return reader
 
 
 @pytest.fixture(scope="session")
@@ -112,13 +120,14 @@ class Reader:
     packages: Path
     home: Path
 
-    def run(self, *arguments, program="python", check=True, **variables):
+    @property
+    def environment(self):
         inherited = {
             name: value
             for name, value in os.environ.items()
             if not name.startswith(("PYTHON", "PIP_", "ICCL_", "JUPYTER", "VIRTUAL_ENV"))
         }
-        environment = inherited | {
+        return inherited | {
             "PATH": f"{self.prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_NO_INDEX": "1",
@@ -126,12 +135,14 @@ class Reader:
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
             "JUPYTER_DATA_DIR": str(self.prefix / "jupyter"),
             "no_proxy": "127.0.0.1",
-            **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+            **FASTER,
         }
+
+    def run(self, *arguments, program="python", check=True, **variables):
         result = subprocess.run(
             [self.prefix / "bin" / program, *arguments],
             cwd=self.home,
-            env=environment | variables,
+            env=self.environment | variables,
             capture_output=True,
             text=True,
         )
@@ -139,9 +150,9 @@ class Reader:
         return result
 
     def execute(self, notebook, **variables):
-        nbformat.write(notebook, path := self.home / "notebook.ipynb")
-        self.run("-c", EXECUTE, path, **variables)
-        return nbformat.read(path, 4)
+        client = NotebookClient(copy.deepcopy(notebook), timeout=600, **KERNEL_OPTIONS)
+        client.create_kernel_manager().kernel_spec.argv[0] = str(self.prefix / "bin/python")
+        return client.execute(cwd=self.home, env=self.environment | variables)
 
     def imported_from(self):
         code = "import importlib.util as u; s = u.find_spec('iccl'); print(s.origin if s else '')"

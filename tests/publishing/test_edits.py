@@ -1,7 +1,5 @@
 """A reader edits a main chapter's notebook, away from the checkout, and the page follows."""
 
-import shutil
-
 import nbformat
 import pytest
 from jupyter_cache import get_cache
@@ -9,7 +7,6 @@ from myst_nb.core.read import read_myst_markdown_notebook
 
 from booktools import ROOT
 from booktools.execution import cache_folder
-from booktools.launch import wheel_name
 
 pytestmark = pytest.mark.slow
 
@@ -45,16 +42,15 @@ def shown(notebook, kind):
 
 
 @pytest.mark.parametrize("name", EDITS)
-def test_at_a_second_setting_the_figures_and_cards_follow(name, site, new_reader):
+def test_at_a_second_setting_the_figures_and_cards_follow(name, site, installed):
     edits, redrawn, words = EDITS[name]
-    notebook, reader = nbformat.read(site / "notebooks" / f"{name}.ipynb", 4), new_reader()
+    notebook = nbformat.read(site / "notebooks" / f"{name}.ipynb", 4)
     experiments = [cell for cell in notebook.cells if "experiment" in cell.metadata.get("tags", [])]
     for old, new in edits.items():
         assert any(old in cell.source for cell in experiments), old
         for cell in experiments:
             cell.source = cell.source.replace(old, new)
-    shutil.copy(site / "wheels" / wheel_name(), reader.home)
-    edited = reader.execute(notebook, ICCL_STATIC="1")  # which draws every frame of every slider
+    edited = installed.execute(notebook, ICCL_STATIC="1")  # which draws every frame of every slider
 
     cache = get_cache(cache_folder(site.parent) / "outputs")
     source = read_myst_markdown_notebook((ROOT / "chapters" / f"{name}.md").read_text("utf-8"))

@@ -1,9 +1,13 @@
-"""The notebooks of the built book: plain, complete, and runnable against the published wheel."""
+"""The notebooks of the built book: plain, complete, and runnable against the published wheel.
 
-import os
+`tests/book/released/VERSION.json` holds the code cells of every page of that release, which never
+change. They run on the wheel too, after today's notebook, whose results they share.
+"""
+
+import dataclasses
+import json
 import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote, urlsplit
 
 import nbformat
@@ -12,7 +16,8 @@ import yaml
 
 from booktools import ROOT, pages
 from booktools.execution import cache_folder
-from booktools.launch import wheel_name
+from booktools.launch import setup_cell
+from iccl.claims import ledger
 
 pytestmark = pytest.mark.slow
 
@@ -24,6 +29,26 @@ def is_executable(name):
 
 
 CHAPTERS = [name for name in pages() if is_executable(name)]
+RELEASES = [
+    json.loads(path.read_text(encoding="utf-8"))
+    for path in sorted((ROOT / "tests/book/released").glob("*.json"))
+]
+AFTERWARDS = """
+import warnings
+import iccl
+from iccl_book._chapter import experiments
+
+page = experiments({name!r})
+page._results |= {{name: get_ipython().user_ns[name] for name in page._waiting}}
+for cells in {releases!r}:
+    names = {{"__name__": "__main__"}}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        for number, cell in enumerate(cells):
+            exec(compile(cell, f"released cell {{number}}", "exec"), names)
+    assert not [one.message for one in caught if issubclass(one.category, UserWarning)]
+print(iccl.__file__)
+"""
 
 
 def read(site, name):
@@ -69,42 +94,28 @@ def test_links_into_the_book_lead_somewhere(site, name):
         assert not address.fragment or f'id="{address.fragment}"' in target.read_text("utf-8"), link
 
 
-@pytest.fixture(scope="module")
-def executions(request, site, new_reader, tmp_path_factory):
-    """Starts the selected notebooks, two at a time, each on a machine that lacks the package."""
-    claims = tmp_path_factory.mktemp("claims")  # a copy, so the build's own results stay its own
-    if (built := cache_folder(site.parent) / "claims").is_dir():
-        shutil.copytree(built, claims, dirs_exist_ok=True)
-
-    def execute(name, reader):
-        shutil.copy(site / "wheels" / wheel_name(), reader.home)
-        notebook = read(site, name)
-        notebook.cells.append(nbformat.v4.new_code_cell("import iccl; print(iccl.__file__)"))
-        return reader, reader.execute(notebook, ICCL_CLAIMS_CACHE=str(claims))
-
-    selected = [
-        item.callspec.params["name"]
-        for item in request.session.items
-        if "executions" in item.fixturenames
-    ]
-    pool, futures = ThreadPoolExecutor(2), {}
-
-    def result(name):
-        # Under xdist every worker sees every item, so each runs only what it is asked for.
-        for other in [name] if "PYTEST_XDIST_WORKER" in os.environ else selected:
-            if other not in futures:
-                futures[other] = pool.submit(execute, other, new_reader())
-        return futures[name].result()
-
-    yield result
-    pool.shutdown(cancel_futures=True)
+def test_every_released_page_is_still_a_notebook():
+    assert RELEASES and set().union(*RELEASES) <= set(CHAPTERS)
 
 
 @pytest.mark.parametrize("name", CHAPTERS)
-def test_notebook_runs_against_the_wheel(executions, name, myst_residue):
-    reader, notebook = executions(name)
-    assert notebook.cells[0].outputs[0].text.startswith("Installing ")
-    assert notebook.cells[-1].outputs[0].text.strip() == str(reader.packages / "iccl/__init__.py")
-    for cell in notebook.cells:
-        for output in cell.get("outputs", []):
-            assert myst_residue(output.get("data", {}).get("text/markdown", "")) == {}
+def test_the_notebook_and_its_released_forms_run_against_the_wheel(
+    name, site, installed, tmp_path, myst_residue, same_numbers
+):
+    built, claims = cache_folder(site.parent) / "claims", tmp_path / "claims"
+    own = [f"{c.id}.0.{c.version}.json" for c in ledger().values() if c.chapter == name]
+    shutil.copytree(built, claims, ignore=shutil.ignore_patterns(*own))
+    notebook = read(site, name)
+    assert notebook.cells[0].source == setup_cell()
+    releases = [release[name] for release in RELEASES if name in release]
+    notebook.cells.append(
+        nbformat.v4.new_code_cell(AFTERWARDS.format(name=name, releases=releases))
+    )
+    reader = dataclasses.replace(installed, home=tmp_path)
+    *cells, last = reader.execute(notebook, ICCL_CLAIMS_CACHE=str(claims)).cells
+
+    assert last.outputs[-1].text.splitlines()[-1] == str(reader.packages / "iccl/__init__.py")
+    for output in (output for cell in cells for output in cell.get("outputs", [])):
+        assert myst_residue(output.get("data", {}).get("text/markdown", "")) == {}
+    for file in own:
+        same_numbers(*((folder / file).read_text(encoding="utf-8") for folder in (claims, built)))
