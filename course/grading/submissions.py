@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 
 from course.assignment import Assignment
 from course.grading.cells import Cell, read_cell
+from course.grading.tables import decode
 
 LARGEST_FILE = 500_000_000
 _LITTER = {"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"}
@@ -68,15 +69,12 @@ def _graded_names(assignment: Assignment) -> set[str]:
     return names
 
 
-def _notebook(name: str, content: bytes, assignment: Assignment) -> Submission:
+def read_notebook(name: str, content: bytes, assignment: Assignment) -> Submission:
     """Read the JSON directly: a notebook that fails its schema still has code worth grading."""
     found = Submission(name, fingerprint=hashlib.sha256(content).hexdigest(), content=content)
     if not content.strip(b" \t\r\n\0\xef\xbb\xbf"):
         return replace(found, problem="empty file", details="The file has nothing in it.")
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
+    text, _ = decode(content)
     try:
         cells = [read_cell(cell) for cell in json.loads(text, strict=False)["cells"]]
     except (ValueError, RecursionError):
@@ -115,8 +113,8 @@ def _is_receipt(path: Path) -> bool:
 def _member_name(member: zipfile.ZipInfo) -> str:
     """Some archivers write UTF-8 without setting the flag that says so."""
     if not member.flag_bits & 0x800:
-        with contextlib.suppress(UnicodeError):
-            return member.filename.encode("cp437").decode()
+        with contextlib.suppress(UnicodeEncodeError):
+            return decode(member.filename.encode("cp437"), legacy="cp437")[0]
     return member.filename
 
 
@@ -149,7 +147,7 @@ def _read(name: str, content: bytes, assignment: Assignment, depth: int = 0) -> 
         return [Submission(name, problem="file too large", details=details)]
     if content.startswith(b"PK") and depth < 3:
         return _unzip(name, content, assignment, depth)
-    return [_notebook(name, content, assignment)]
+    return [read_notebook(name, content, assignment)]
 
 
 def _entry(path: Path, folder: Path, assignment: Assignment, skip: set[Path]) -> list[Submission]:

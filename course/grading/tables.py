@@ -1,15 +1,17 @@
 """Read and write tables as spreadsheets do."""
 
-import codecs
 import contextlib
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from bs4 import UnicodeDammit
 
 from course import CourseError
 from course.grading import workbooks
@@ -25,6 +27,7 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     delimiter: str = ","
+    encoding: str = "utf-8"
 
 
 def words(text: str) -> str:
@@ -46,20 +49,28 @@ def is_rounded(text: str) -> bool:
     return bool(re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", text))
 
 
-def _decode(path: Path, encoding: str | None) -> str:
+def decode(content: bytes, *, legacy: str = "cp1252") -> tuple[str, str]:
+    """The text of a file, and its encoding: Unicode if it can be, or else ``legacy``.
+
+    Detectors that go by the letters' statistics misread short files. Latin-1 fits any bytes, so
+    with it last the library never turns to one.
+    """
+    if not content.strip(b"\xef\xbb\xbf\xff\xfe"):  # the library takes no text for a failure
+        return "", "utf-8"
+    found = UnicodeDammit(content, [json.detect_encoding(content), legacy, "latin-1"])
+    return found.unicode_markup or "", found.original_encoding or "utf-8"
+
+
+def _text(path: Path, encoding: str | None) -> tuple[str, str]:
     content = path.read_bytes()
     if workbooks.is_workbook(content):
         raise CourseError(f"{path} is a workbook. In the spreadsheet, save it as CSV.")
-    if encoding:
-        return content.decode(encoding)
     try:
-        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return content.decode("utf-16")
-        if 0 in content[:2] and 0 in content[2:4]:
-            return content.decode("utf-16-le" if content[0] else "utf-16-be")
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+        return (content.decode(encoding), encoding) if encoding else decode(content)
+    except LookupError:
+        raise CourseError(f"there is no encoding {encoding!r}. Name one such as cp1250.") from None
+    except UnicodeError:
+        raise CourseError(f"{path} is not in {encoding}. Name another --encoding.") from None
 
 
 def _unescape(cell: str) -> str:
@@ -83,14 +94,15 @@ def read(
     path: Path, recognised: Callable[[list[str]], int], *, encoding: str | None = None
 ) -> Table | None:
     """Read a CSV file, with the delimiter that gives the best header."""
-    text = _decode(path, encoding).replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
+    text, encoding = _text(path, encoding)
+    text = text.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
     found = []
     for delimiter in ",;\t|":
         file = io.StringIO(text, newline="")
         with contextlib.suppress(csv.Error):
             lines = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
             if table := find(lines, recognised):
-                found.append(replace(table, delimiter=delimiter))
+                found.append(replace(table, delimiter=delimiter, encoding=encoding))
     return max(found, key=lambda table: recognised(table.header), default=None)
 
 

@@ -31,6 +31,7 @@ def add_to(commands: argparse._SubParsersAction) -> None:
     add("--fresh", action="store_true", help="delete the stored cells first, and run them again")
     add("--prune", action="store_true", help="delete stored cells that are no longer in the grid")
     add("--list", action="store_true", help="check the grid and list its cells; run nothing")
+    add("--encoding", metavar="NAME", help="of a grid that is not UTF-8 or UTF-16, such as cp1252")
     parser.set_defaults(run=run)
 
 
@@ -53,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
     """Check every grid, then run or list each."""
     from iccl.sweeps._sweep import Plan, log
 
-    plans = [Plan.of(*grid) for grid in _grids(options)]
+    plans = [Plan.of(*grid, encoding=options.encoding) for grid in _grids(options)]
     handler, level = _AboveTheBar(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)

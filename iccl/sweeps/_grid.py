@@ -1,7 +1,7 @@
 """Read a grid, check it, and expand its axes into cells."""
 
-import codecs
 import itertools
+import json
 import math
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -33,17 +33,22 @@ class Entry:
     trials: tuple[Trial, ...]
 
 
-def read(path: Path) -> dict[str, Any]:
-    """A TOML file, as any common editor saves it."""
+def read(path: Path, *, encoding: str | None = None) -> dict[str, Any]:
+    """A TOML file, in UTF-8 or UTF-16 unless `encoding` names another."""
     if not path.is_file():
         raise FileNotFoundError(f"{path} is not a file; pass the path of a TOML grid.")
     data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's default
+    encoding = encoding or json.detect_encoding(data)
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(encoding).removeprefix("\ufeff")
         return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it again as UTF-8.") from None
+    except LookupError:
+        raise ValueError(f"encoding={encoding!r} is unknown; name one such as 'cp1252'.") from None
+    except UnicodeError:
+        raise ValueError(
+            f"{path} is not {encoding.upper()} text; save it again as UTF-8, or name its "
+            "encoding, as in --encoding cp1252."
+        ) from None
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not valid TOML, or is cut short: {error}.") from None
 

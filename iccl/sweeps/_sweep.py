@@ -37,6 +37,7 @@ def sweep(
     device: str = "cpu",
     fresh: bool = False,
     prune: bool = False,
+    encoding: str | None = None,
 ) -> "DataFrame":
     """Run the cells of a grid that are not finished yet, and return its table.
 
@@ -52,8 +53,9 @@ def sweep(
         device: Where each cell computes, such as ``"cuda"``.
         fresh: First delete the stored cells of these blocks.
         prune: Afterwards delete stored cells that are no longer in the grid.
+        encoding: That of the grid's file, if it is neither UTF-8 nor UTF-16.
     """
-    plan = Plan.of(grid, out, blocks)
+    plan = Plan.of(grid, out, blocks, encoding=encoding)
     return plan.run(workers=workers, scheduler=scheduler, device=device, fresh=fresh, prune=prune)
 
 
@@ -68,7 +70,12 @@ class Plan:
 
     @classmethod
     def of(
-        cls, grid: Grid, out: str | os.PathLike[str] | None, blocks: str | Sequence[str] | None
+        cls,
+        grid: Grid,
+        out: str | os.PathLike[str] | None,
+        blocks: str | Sequence[str] | None,
+        *,
+        encoding: str | None = None,
     ) -> "Plan":
         """Read and check a grid. Nothing is run or written."""
         if isinstance(grid, Mapping):
@@ -79,7 +86,7 @@ class Plan:
         elif isinstance(grid, str | os.PathLike):
             path = as_path(grid)
             folders = search_path(path.parent)
-            entries = _grid.expand(_grid.read(path), folders, str(path))
+            entries = _grid.expand(_grid.read(path, encoding=encoding), folders, str(path))
             out = out or path.with_suffix("" if path.suffix else ".results")
         else:
             raise TypeError(f"grid={grid!r} is not a grid; pass a TOML file or a dictionary.")

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import iccl
+from iccl.cli import main
 from iccl.sweeps import Training
 from iccl.sweeps._sweep import Plan
 
@@ -87,12 +88,23 @@ def test_blocks_lay_their_tables_over_the_top_level(folder, small):
 
 
 @pytest.mark.parametrize("ending", ["\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_file_from_windows_reads_the_same(tmp_path, encoding, ending):
     (tmp_path / "unix.toml").write_bytes(TEXT.encode())
     (tmp_path / "windows.toml").write_bytes(TEXT.replace("\n", ending).encode(encoding))
     assert len(ids(tmp_path / "unix.toml")) == 4
     assert ids(tmp_path / "windows.toml") == ids(tmp_path / "unix.toml")
+
+
+def test_another_encoding_is_named(tmp_path, capsys):
+    path = tmp_path / "grid.toml"
+    path.write_bytes(f'{TEXT.replace("Λ", "It")}\n[blocks."Dvořák"]\n'.encode("cp1250"))
+    with pytest.raises(ValueError, match="not UTF-8 text.*--encoding"):
+        iccl.sweep(path)
+    with pytest.raises(ValueError, match="encoding='czech' is unknown"):
+        iccl.sweep(path, encoding="czech")
+    assert main(["sweep", str(path), "--list", "--encoding", "cp1250"]) == 0
+    assert "Dvořák" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("size", "message"), [(60, "or is cut short"), (0, "is empty")])

@@ -1,0 +1,95 @@
+"""How each course site names what it downloads."""
+
+import re
+from dataclasses import dataclass
+
+from dateutil import parser
+
+
+@dataclass(frozen=True)
+class Site:
+    """``pattern`` fits the name of a student's file or folder. Its groups are those of `Origin`.
+
+    A ``personal`` id is one that class lists hold too. Other ids only tell namesakes apart.
+    ``listed`` are the headings of a class list whose first column of these is that very id.
+    ``index`` is a file about the whole download.
+    """
+
+    pattern: str
+    personal: bool = False
+    listed: tuple[str, ...] = ()
+    index: str = ""
+
+
+SITES = {
+    # The number is a participant's in this assignment alone, or else a group's.
+    "moodle": Site(r"(?P<name>.*)_(?P<id>\d+)_assignsubmission_[a-z]+(_(?P<file>.*))?"),
+    # The assignment's title comes first. If it has a "_", its end stays in the id.
+    "blackboard": Site(
+        r"[^_]*_(?P<name>(?P<id>.+?))_attempt_(?P<time>\d{4}(-\d\d){5})(_(?P<file>.+)|\.txt)",
+        personal=True,
+    ),
+    "brightspace": Site(
+        r"(?P<id>\d+)-\d+ ?- (?P<name>.+?) - (?P<time>[^-]*\d{4}(-\d\d-)?[^-]*?)( - (?P<file>.+))?",
+        index="index.html",
+    ),
+    # A date after a name, as in ada_2026_11_05.ipynb, is not a pair of ids.
+    "canvas": Site(
+        r"((?P<name>[^\WA-Z]+?)_)??(?P<late>LATE_|late_)?(?!20\d\d_\d\d?_)"
+        r"(?P<id>(?(name)[1-9]\d*|anon_[^\W_]{5}))_"
+        r"((?P<attempt>[1-9]\d*)_|(?=(text|link)\.html$))(?P<file>.+)",
+        personal=True,
+        listed=("ID", "Student", "Section"),
+    ),
+    # Its names say nothing: the index has each folder's students.
+    "gradescope": Site(r"(?!)", personal=True, index="submission_metadata.yml"),
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a path in a download says. ``entry`` is the path as far as the part that says it.
+
+    ``file`` is the path as the student gave it. ``attempt`` is larger for later work: Canvas's id
+    of the file, or a time as YYYYMMDDhhmmss, or 0 if there is neither.
+    """
+
+    site: str
+    id: str
+    name: str
+    entry: str
+    file: str
+    attempt: int = 0
+    late: bool = False
+
+
+def moment(text: str) -> int:
+    """A time as YYYYMMDDhhmmss; 0 if it is not in digits or English."""
+    if digits := re.match(r"\d{4}(\D\d\d){5}", text):
+        return int(re.sub(r"\D", "", digits[0]))
+    try:  # a file's name cannot hold the colon of 9:26 PM
+        clock = re.sub(r"(?i) (\d\d?)[_.]?(\d\d)(\s?[AP]M)?$", r" \1:\2\3", text)
+        return int(f"{parser.parse(clock, ignoretz=True):%Y%m%d%H%M%S}")
+    except (ValueError, OverflowError):
+        return 0
+
+
+def origin(path: str) -> Origin | None:
+    """Read the first part of a path, such as a submission's name, that a course site made."""
+    parts = path.split("/")
+    for depth, part in enumerate(parts, 1):
+        for name, site in SITES.items():
+            if found := re.fullmatch(site.pattern, part):
+                said = found.groupdict("")
+                return Origin(
+                    site=name,
+                    id=said["id"],
+                    name=said["name"],
+                    entry="/".join(parts[:depth]),
+                    file="/".join(filter(None, [said["file"], *parts[depth:]])),
+                    attempt=moment(said["time"])
+                    if "time" in said
+                    else int(said.get("attempt") or 0),
+                    late=bool(said.get("late")),
+                )
+    return None
