@@ -1,7 +1,10 @@
 """The masters' solutions against independent routes, and their tests against other answers."""
 
+import base64
+import contextlib
 import functools
 import re
+import sys
 from unittest.mock import Mock
 
 import numpy as np
@@ -13,6 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import iccl
 from course import CourseError, cases, master
 from iccl.papers import linear_block
+from tests.course.answers import ANSWERS
 
 MASTERS = master.find(master.MASTERS)
 close = functools.partial(np.testing.assert_allclose, rtol=1e-7, atol=1e-9)
@@ -26,7 +30,16 @@ def solution(name):
     return env
 
 
+@contextlib.contextmanager
+def unwatched():
+    """As before a notebook imports iccl. From then on every call is watched, which is slow."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delitem(sys.modules, "iccl")
+        yield
+
+
 @functools.cache
+@unwatched()
 def generated(name, seed="tests"):
     return dict(cases.generate(MASTERS[name], master.read(MASTERS[name]), seed))
 
@@ -51,10 +64,36 @@ def test_every_question_names_mistakes_and_the_header_adds_up(name):
     assert "**Points:** {:g} automatic and {:g} marked by hand".format(*points) in header
     assert "**Time:**" in header and "**Goals.**" in header
     assert [bool(s.texts("code")) for s in sections if s.texts("rubric")] == [True, False]
+    experiment = next(s for s in sections if s.name == "q7")
+    assert "in a sentence or two" in experiment.texts("text")[0]
+    assert "the sentence" in experiment.texts("rubric")[0]
+    for section in (s for s in sections if s.texts("rubric")):
+        marks = re.findall(r"(?m)^- (\d) points?:", section.texts("rubric")[0])
+        assert sum(map(int, marks)) == section.points
+
+
+@pytest.mark.parametrize("question", [f"q{number}" for number in range(1, 7)])
+@pytest.mark.parametrize("name", MASTERS)
+def test_another_route_earns_everything_and_each_slip_is_told_and_loses(name, question):
+    tests = generated(name)[question]
+    function = tests[0]["function"]
+    answer, slips = ANSWERS[function]
+
+    @unwatched()
+    def first_failure(slip, hidden):
+        env = {function: functools.partial(answer, slip)}
+        found = (cases.failure(env, case) for case in tests if case["hidden"] == hidden)
+        return next(filter(None, found), "")
+
+    assert first_failure("", False) == first_failure("", True) == ""
+    for slip, hint in slips.items():
+        told = first_failure(slip, False)
+        assert told and hint in told.split("\n")[0], slip
+        assert first_failure(slip, True), slip
 
 
 def test_the_seed_decides_the_hidden_inputs_alone():
-    one, other = generated("linear-block"), generated("linear-block", "another")
+    one, other = generated("descent"), generated("descent", "another")
     for question in one:
         for a, b in zip(one[question], other[question], strict=True):
             assert (a["inputs"] != b["inputs"]) == a["hidden"]
@@ -148,7 +187,43 @@ def test_fifth_solution_against_the_package(rng):
     X, y, _ = env["sample_regression"](star, Psi, H, 0.7, 6, 2, rng)
     axes = np.tile(np.eye(3), (2, 1, 1))
     close(env["gradient_steps"](X, y, beta, Gamma, 1), step(X, y, axes).detach())
-    close(env["posterior_mean"](X, y, star, Psi, 0.7), linear_block.bayes_ridge(tasks)(X, y, axes))
+    (given,) = next(s for s in master.read(MASTERS["linear-block"]) if s.name == "q7").texts("code")
+    exec(given.split("# Your experiment")[0], env)
+    env |= {"beta_star": star, "Psi": Psi, "noise": 0.7}
+    close(env["ridge_estimate"](X, y), linear_block.bayes_ridge(tasks)(X, y, axes))
+
+
+@pytest.mark.parametrize(("M", "steps"), [(2, 1), (2, 4), (5, 3)])
+def test_the_risk_on_one_prompt_against_the_package_s_steps(rng, M, steps):
+    """The error is affine in the n Gaussians, so 2n points give its mean square exactly."""
+    X, (beta, star), Gamma = (rng.normal(size=(rows, 3)) for rows in (M, 2, 3))
+    Psi, H, n = cases.random_covariance(rng, 3), cases.random_covariance(rng, 3), 3 + M
+    errors = []
+    for z in n**0.5 * np.vstack([np.eye(n), -np.eye(n)]):
+        w, estimate = star + np.linalg.cholesky(Psi) @ z[:3], beta
+        for _ in range(steps):
+            step = linear_block.GradientStep(dim=3, start=estimate, preconditioner=Gamma)
+            estimate = step(X[None], [X @ w + 0.7 * z[3:]], np.eye(3)[None])[0].detach().numpy()
+        errors.append((estimate - w) @ H @ (estimate - w))
+    found = solution("linear-block")["prompt_risk"](X, beta, Gamma, star, Psi, H, 0.7, steps)
+    close(found, 0.7**2 + np.mean(errors))
+
+
+def test_a_notebook_with_the_replaced_question_is_graded_on_that_one():
+    def posterior_mean(X, y, beta_star, Psi, noise):
+        gram = X @ Psi @ X.mT + noise**2 * np.eye(X.shape[1])
+        return (
+            beta_star + (Psi @ X.mT @ np.linalg.inv(gram) @ (y - X @ beta_star)[..., None])[..., 0]
+        )
+
+    def failed(**env):
+        return [bool(cases.failure(env, case)) for case in generated("linear-block")["q6"]]
+
+    assert not any(failed(posterior_mean=posterior_mean))
+    assert all(failed(posterior_mean=lambda *inputs: posterior_mean(*inputs[:-1], 1)))
+    assert all(failed(posterior_mean=posterior_mean, prompt_risk=lambda *inputs: ...))
+    sections = master.read(MASTERS["linear-block"])
+    assert not any("posterior_mean" in block.text for s in sections for block in s.blocks)
 
 
 def test_the_sandwich_of_any_matrix_against_quadrature(rng):
@@ -173,21 +248,6 @@ def test_the_package_s_risk_is_flat_in_the_free_entries_of_the_best_step(rng):
     assert not Gamma[~free].any() and abs(slope[~free]).min() > 1e-3
 
 
-def test_the_chapters_formulas_earn_nothing_in_the_fifth_assignment():
-    def lemma(C, H, M):
-        return (1 + 1 / M) * H @ C @ H + np.trace(H @ C) / M * H
-
-    def theorem(Psi, H, noise, M, free):
-        return Psi @ H @ np.linalg.inv(lemma(Psi, H, M) + noise**2 * H / M)
-
-    assert all(failures("linear-block", "q3", expected_sandwich=lemma))
-    for answer in (theorem, lambda *inputs: theorem(*inputs) * inputs[-1]):
-        found = failures("linear-block", "q5", best_preconditioner=answer)
-        assert [bool(each) for each in found] == [
-            "all" not in case["setting"] for case in generated("linear-block")["q5"]
-        ]
-
-
 @pytest.mark.parametrize("stream", range(10))
 def test_the_descent_experiment_comes_out_as_its_rubric_says_on_any_sample(stream):
     """Each student's own sampler draws the sample, so no two need be the same."""
@@ -200,36 +260,23 @@ def test_the_descent_experiment_comes_out_as_its_rubric_says_on_any_sample(strea
     assert 2 / (env["low"] + env["high"]) > 2 / env["smoothness"]
 
 
-def test_a_sampler_passes_however_it_draws():
-    def whole_prompts(means, covariance, length, count, rng):
-        rng = np.random.RandomState(5)
-        labels = rng.randint(2, size=(count, length))
-        noise = rng.multivariate_normal(np.zeros(len(covariance)), covariance, (count, length))
-        return ((2 * labels[..., None] - 1) * (means[labels] + noise)).mean(1).astype("float32")
+def test_a_sampler_may_use_a_generator_of_its_own():
+    own = np.random.RandomState(5)
 
-    def packaged(covariance, classes, count, rng):
-        return drawn[count, classes, covariance.tobytes()]
+    def whole_prompts(means, covariance, length, count, rng):
+        labels = own.randint(2, size=(count, length))
+        noise = own.multivariate_normal(np.zeros(len(covariance)), covariance, (count, length))
+        return ((2 * labels[..., None] - 1) * (means[labels] + noise)).mean(1)
 
     assert not any(failures("descent", "q1", sample_votes=whole_prompts))
-    drawn = {}
-    for case in generated("prompt-length")["q1"]:
+
+
+def test_the_package_draws_the_tasks_of_the_third_assignment(rng):
+    for case in (each for each in generated("prompt-length")["q1"] if "calls" not in each):
         covariance, classes, count = np.array(case["inputs"][0]), *case["inputs"][1:]
         law = iccl.GaussianMixtures(len(covariance), classes, covariance=covariance)
-        drawn[count, classes, covariance.tobytes()] = law.draw_tasks(
-            np.random.default_rng(1), count
-        ).means
-    assert not any(failures("prompt-length", "q1", sample_means=packaged))
-
-
-@pytest.mark.parametrize("fault", ["sorted", "uniform"])
-def test_the_right_moments_are_not_enough(fault):
-    def sampler(means, covariance, count, rng):
-        k, shape = rng.integers(2, size=count), (count, len(covariance))
-        k = np.sort(k) if fault == "sorted" else k
-        z = rng.uniform(-(3**0.5), 3**0.5, shape) if fault == "uniform" else rng.normal(size=shape)
-        return means[k] + z @ np.linalg.cholesky(covariance).T, 2 * k - 1
-
-    assert all(failures("bayes-layer", "q1", sample_points=sampler))
+        drawn = Mock(return_value=law.draw_tasks(rng, count).means)
+        assert cases.failure({"sample_means": drawn}, case) is None
 
 
 def test_torch_in_single_precision_passes_and_the_package_does_not():
@@ -305,8 +352,41 @@ def test_a_master_saved_on_windows_with_a_test_function(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("![A (new) plot](<figs/a (1).png> 'Title')", "![A (new) plot](@)"),
+        ("![](figs/a%20(1).png) and ![](b.png).", "![](@) and ![](@)."),
+        ("![Plot][one]", "![Plot](@)"),
+        ("<p>\n<img width=9 src='figs/a (1).png'>\n</p>", '<p>\n<img width=9 src="@">\n</p>'),
+        ("Type `![](b.png)` for ![](b.png)", "Type `![](b.png)` for ![](@)"),
+        ("![](https://example.org/c.png) <!-- <img src=gone.png> ![](gone.png) -->", None),
+    ],
+)
+def test_an_image_goes_into_the_text(tmp_path, written, read):
+    (tmp_path / "figs").mkdir()
+    for name in ("figs/a (1).png", "b.png"):
+        (tmp_path / name).write_bytes(b"picture")
+    text = SMALL.replace("# Small", f"# Small\n\n{written}") + "\n[one]: b.png\n"
+    (tmp_path / "small.md").write_text(text, encoding="utf-8")
+    address = f"data:image/png;base64,{base64.b64encode(b'picture').decode()}"
+    expected = (read or written).replace("@", address)
+    assert master.read(tmp_path / "small.md")[0].texts("text") == [f"# Small\n\n{expected}"]
+
+
+REPLACED = "### Replaces: Twice\n\n" + SMALL[SMALL.index("```") : SMALL.index("```python tests\n#")]
+
+
+@pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ("Because.", "![](figs/gone.png)", "the image 'figs/gone.png' is missing"),
+        ("Because.", '<img src="gone.png">', "the image 'gone.png' is missing"),
+        ("Because.", "![](small.md)", "Save it as PNG"),
+        ('("2 *", "3 *")', "dict(d=2)", "no public setting has"),
+        ("## Question 2", f"{REPLACED}## Question 2", "differently named"),
+        ("## Question 2", f"{REPLACED.replace('double', 'twice')}## Question 2", "as many hidden"),
+        ("## Question 2", f"{REPLACED[1:]}## Question 2", "students would see"),
+        ("says so.", "says so.\n\n### Replaces: Twice", "both need tests"),
         ("### Solution", "### Solutions", "line 25.*no other subheading"),
         ("### Solution", "## Solution", "students would see"),
         ("# BEGIN SOLUTION", "# begin solution", "spelt just so"),
@@ -317,6 +397,7 @@ def test_a_master_saved_on_windows_with_a_test_function(tmp_path):
         ('"3 *"', '"2.0 *"', "no self-check singles out"),
         ("== 2 * COURSE_SEED", "== 0", "fails its own test"),
     ],
+    ids=lambda text: text[:25],
 )
 def test_a_faulty_master_is_refused(tmp_path, old, new, message):
     path = tmp_path / "small.md"
