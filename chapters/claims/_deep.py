@@ -6,8 +6,7 @@ same prompts subtract to paired gaps.
 """
 
 import math
-from collections.abc import Iterable, Sized
-from dataclasses import replace
+from collections.abc import Sized
 from typing import Any
 
 import torch
@@ -54,18 +53,6 @@ def ratio(top: Tensor, bottom: Tensor) -> Estimate:
 def below(name: str, lower: Tensor, higher: Tensor, factor: float = 1) -> Comparison:
     """The check that one table's mean is less than `factor` times another's."""
     return Comparison(name, ratio(lower, higher), "<", factor)
-
-
-def hardest(checks: Iterable[Comparison]) -> Comparison:
-    """Of a grid's checks, the one that is nearest to failing. If it passes, they all do."""
-    grid = list(checks)
-    needs(grid, "more than one point on each axis of its grid")
-
-    def shortfall(check: Comparison) -> float:
-        return check.miss + (1 if check.relation in ("<", ">") else -1) * check.tolerance
-
-    worst = max(grid, key=shortfall)
-    return replace(worst, name=f"{worst.name} (hardest of {len(grid)})")
 
 
 def averaged(table: Tensor) -> Tensor:

@@ -1,7 +1,5 @@
 """What the chapters on W* and on the inference error ask of G and of grids, in the same way."""
 
-from collections.abc import Iterable
-from dataclasses import replace
 from itertools import product
 
 import torch
@@ -14,14 +12,6 @@ from .._chapter import needs
 
 NEXT_TERM = 3  # bounds G's 1/N² term over its 1/N term, in units of ‖ΛG‖; a test measures it
 BECAUSE_NEXT_TERM = "the next term of G, whose relative size on shorter prompts is under 3‖ΛG‖"
-
-
-def hardest(grid: Iterable[Comparison]) -> Comparison:
-    """Of comparisons with one relation, the nearest to failing. If it passes, they all do."""
-    cells = list(grid)
-    needs(cells, "more points to compare")
-    worst = max(cells, key=lambda one: (not one.passes, one.miss / (one.tolerance or 1)))
-    return replace(worst, name=f"{worst.name} (hardest of {len(cells)})")
 
 
 def spherical(tasks: GaussianMixtures) -> bool:

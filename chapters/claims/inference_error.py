@@ -11,8 +11,9 @@ from iccl.asymptotics import Correction, leading_error
 from iccl.claims import Comparison, Evidence, slope
 
 from .._chapter import Chapter, needs
-from ._shrinkage import expansion, hardest, spherical
+from ._shrinkage import expansion, spherical
 from ._slopes import slope_allowance
+from ._tightest import hardest
 
 chapter = Chapter("inference-error")
 

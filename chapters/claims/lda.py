@@ -11,6 +11,7 @@ from iccl.claims import Comparison, Evidence
 
 from .._chapter import Chapter, needs
 from ._slopes import BECAUSE_KAPPA, next_term
+from ._tightest import tightest
 
 chapter = Chapter("lda")
 
@@ -47,8 +48,7 @@ def _throughout(
     """Of the comparisons at these lengths, the nearest to failing: if it passes, they all do."""
     needs(found, "longer prompts")
     name = f"{name}, worst of M = {min(found)} to {max(found):,}"
-    each = [Comparison(name, one, relation, bound, **slack) for one in found.values()]
-    return max(each, key=lambda one: one.miss + (-1 if relation == "=" else 1) * one.tolerance)
+    return tightest(Comparison(name, one, relation, bound, **slack) for one in found.values())
 
 
 def _tabulated(rounds: Rounds) -> dict[str, Any]:

@@ -14,13 +14,13 @@ from ._deep import (
     Tables,
     averaged,
     below,
-    hardest,
     is_white,
     need_stored,
     pooled,
     ratio,
     spread,
 )
+from ._tightest import hardest
 
 chapter = Chapter("loosening")
 

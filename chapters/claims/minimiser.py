@@ -9,8 +9,9 @@ from iccl.asymptotics import Correction, two_class_expansion
 from iccl.claims import Comparison, Evidence, slope
 
 from .._chapter import Chapter, needs
-from ._shrinkage import entries, expansion, hardest
+from ._shrinkage import entries, expansion
 from ._slopes import slope_allowance
+from ._tightest import hardest
 
 chapter = Chapter("minimiser")
 

@@ -14,8 +14,9 @@ from iccl.claims import Comparison, Evidence, slope
 
 from .._chapter import Chapter, needs
 from ._exact import exact
-from ._shrinkage import BECAUSE_NEXT_TERM, NEXT_TERM, entries, hardest
+from ._shrinkage import BECAUSE_NEXT_TERM, NEXT_TERM, entries
 from ._slopes import slope_allowance
+from ._tightest import hardest
 
 chapter = Chapter("more-classes")
 

@@ -21,8 +21,8 @@ from iccl.papers.softmax_phases import (
 )
 
 from .._chapter import Chapter, needs
-from ._deep import hardest
 from ._exact import exact
+from ._tightest import hardest
 
 chapter = Chapter("softmax-phases")
 

@@ -7,7 +7,8 @@ from iccl import Estimate
 from iccl.claims import Comparison, Evidence
 
 from .._chapter import Chapter, needs
-from ._deep import Grid, Tables, below, hardest, pooled, ratio, spread
+from ._deep import Grid, Tables, below, pooled, ratio, spread
+from ._tightest import hardest
 
 chapter = Chapter("three-layers")
 

@@ -15,12 +15,12 @@ from ._deep import (
     averaged,
     below,
     coefficients,
-    hardest,
     need_stored,
     pooled,
     ratio,
     spread,
 )
+from ._tightest import hardest
 
 chapter = Chapter("three-layers")
 

@@ -30,6 +30,7 @@ def test_the_wheel_holds(wheel, suffix):
     assert any(name.endswith(suffix) for name in zipfile.ZipFile(wheel).namelist())
 
 
+@pytest.mark.slow
 def test_the_wheel_is_rebuilt_only_when_the_package_changes(tmp_path, project_copy):
     project = project_copy(tmp_path / "project")
 
