@@ -37,12 +37,15 @@ sphinx:
   local_extensions:
     booktools.execution: .
     booktools.site: .
+    booktools.search: .
     booktools.pdf: .
     booktools.notebooks: .
     booktools.launch: .
     booktools.assignments: .
   config:
     language: en
+    html_use_index: false  # the search finds every name and theorem
+    html_domain_indices: false
     autodoc_member_order: bysource
     autodoc_typehints: none
     napoleon_use_ivar: true
