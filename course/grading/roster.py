@@ -1,114 +1,14 @@
-"""Read a class list, and decide whose each submission is."""
+"""Decide whose each submission is."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 
-from course import CourseError
-from course.grading import tables, workbooks
+from course.grading import sites
+from course.grading.class_list import Student, read, site_id
 from course.grading.submissions import Submission
-from course.grading.tables import Table, words
+from course.grading.tables import words
 
-#: Headings that each kind of column goes by. Of several ids, the first kind here is reported.
-_HEADINGS = {
-    "id": r"(student|sis user|university|org defined|matriculation|matric)"
-    r" ?(id|number|no|nr)( number)?|sid|id number|matrikelnummer",
-    "other id": r"(user |canvas |moodle )?(id|uid|identifier|number)",
-    "login": r"(sis )?login( id)?|user ?name|net ?id",
-    "email": r"(student )?e ?mail( address)?",
-    "name": r"(student |full )?name|student|fullname|studentname",
-    "first": r"(first|given) ?names?|first|forenames?|vorname|prenom",
-    "last": r"(last|family) ?name|last|surname|nachname|nom",
-}
-_IDENTIFIERS = ("id", "other id", "login", "email")
-_NOT_STUDENTS = {"points possible", "test student", "student test", "total", "average"}
-
-
-@dataclass(frozen=True)
-class Student:
-    """``aliases`` are all of the student's identifiers: ids, logins and e-mail names.
-
-    ``columns`` is the student's whole row of the class list, by heading.
-    """
-
-    id: str
-    name: str
-    aliases: list[str]
-    columns: dict[str, str] = field(default_factory=dict)
-
-
-def _columns(header: list[str]) -> dict[str, list[int]]:
-    found = {
-        kind: [i for i, cell in enumerate(header) if re.fullmatch(pattern, words(cell))]
-        for kind, pattern in _HEADINGS.items()
-    }
-    return {kind: indices for kind, indices in found.items() if indices}
-
-
-def _recognised(header: list[str]) -> int:
-    return len(_columns(header))
-
-
-def _table(path: Path, encoding: str | None) -> Table | None:
-    """The class list. In a workbook, it is on the sheet with the best header."""
-    if not (workbooks.is_workbook(path.read_bytes()) or path.suffix.lower() == ".xlsx"):
-        return tables.read(path, _recognised, encoding=encoding)
-    found = {
-        title: table
-        for title, rows in workbooks.sheets(path).items()
-        if (table := tables.find(rows, _recognised))
-    }
-    found = {title: table for title, table in found.items() if table.rows} or found
-    title = max(found, key=lambda title: _recognised(found[title].header), default="")
-    if others := ", ".join(repr(each) for each in found if each != title):
-        print(f"Warning: the class list is read from the sheet {title!r} of {path}, not {others}.")
-    return found.get(title)
-
-
-def read(
-    path: Path, *, columns: Mapping[str, str] | None = None, encoding: str | None = None
-) -> list[Student]:
-    if not path.is_file():
-        raise CourseError(f"there is no roster {path}. Give the class list as .xlsx or CSV.")
-    table = _table(path, encoding)
-    if table is None:
-        raise CourseError(
-            f"{path} has no header that names the students. Give it one such as "
-            "'Student ID, Name' or 'Email, First name, Last name'."
-        )
-    found = _columns(table.header)
-    found |= {kind: [table.header.index(heading)] for kind, heading in (columns or {}).items()}
-    students: dict[str, Student] = {}
-    for row in table.rows:
-        cells = {kind: [row[i] for i in indices if row[i]] for kind, indices in found.items()}
-        first, last, whole = (" ".join(cells.get(k, [])[:1]) for k in ("first", "last", "name"))
-        name = " ".join((f"{first} {last or whole}" if first else whole or last).split())
-        known = [each for kind in _IDENTIFIERS for each in cells.get(kind, [])]
-        known = [re.sub(r"^(\d+)[.,]0+$", r"\1", each.lstrip("'")) for each in known]
-        alone = len(row) > 1 and not any(row[1:])  # perhaps a remark, and not a student
-        note = alone and re.search(r"^#|:| " if known else r"^#|:", row[0])
-        if not words(name + "".join(known)) or note or {words(name), words(row[0])} & _NOT_STUDENTS:
-            continue
-        aliases = [each.split("@")[0] for each in known]
-        student = Student(
-            [*known, name][0], name, aliases, dict(zip(table.header, row, strict=True))
-        )
-        if tables.is_rounded(student.id):
-            raise CourseError(
-                f"{path}: the spreadsheet has rounded the id of {name} to {student.id}. "
-                "Format the column as text, put the ids in again, and save the list."
-            )
-        if students.setdefault(student.id, student).name != name:
-            raise CourseError(
-                f"{path}: {students[student.id].name} and {name} share the id {student.id}. "
-                "Give each student their own."
-            )
-    if not students:
-        raise CourseError(f"{path} has a header but no students.")
-    return list(students.values())
-
+__all__ = ["Roster", "Student", "key", "read"]
 
 _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
 
@@ -147,7 +47,14 @@ class Roster:
     def __init__(self, students: list[Student]) -> None:
         self.students = students
         self._index: dict[str, list[tuple[int, str]]] = {}
+        self._known: dict[str, list[Student]] = {}
+        self._on_site: dict[str, dict[str, list[Student]]] = {}  # if this is a site's own list
         for number, student in enumerate(students):
+            for alias in set(map(key, student.aliases)) - {""}:
+                self._known.setdefault(alias, []).append(student)
+            for site in sites.SITES:
+                if given := site_id(student.columns, site):
+                    self._on_site.setdefault(site, {}).setdefault(key(given), []).append(student)
             for spelling, kind in _spellings(student).items():
                 self._index.setdefault(spelling, []).append((number, kind))
 
@@ -164,14 +71,43 @@ class Roster:
         votes = Counter(number for number, _ in evidence)
         return [self.students[n] for n in sorted(votes) if votes[n] == max(votes.values())]
 
+    def _said(self, submission: Submission) -> list[Student]:
+        """The students whom the site's own id and name fit."""
+        named, known = self.match(submission.owner), self._known.get(key(submission.site_id), [])
+        if both := [each for each in named if each in known]:
+            return both
+        personal = sites.SITES[submission.site].personal
+        return named + [each for each in known if personal or not each.name]
+
     def whose(self, submission: Submission) -> list[Student]:
-        """The students best supported by all that is known of a submission."""
-        found = self.match(submission.name)
-        return (
-            found if len(found) == 1 else self.match(f"{submission.name} / {submission.signature}")
-        )
+        """The students best supported by all that is known of a submission.
+
+        The site's word counts first. Its numbers for files and attempts are nobody's id.
+        """
+        path, said = submission.name, []
+        if submission.site:
+            if submission.site in self._on_site and submission.site_id.isdigit():
+                return self._on_site[submission.site].get(key(submission.site_id), [])
+            said = self._said(submission)
+            # A group's file and its "Name:" line show some other member.
+            if len(said) == 1 or submission.site == "gradescope":
+                return said
+            origin = sites.origin(path)
+            path = origin.file if origin else path
+        if said:
+            found = self.match(f"{submission.owner} / {path} / {submission.signature}")
+            return [each for each in found if each in said] or said
+        found = self.match(path)
+        return found if len(found) == 1 else self.match(f"{path} / {submission.signature}")
 
     def with_id(self, text: str) -> Student | None:
-        found = [each for each in self.students if key(text) in map(key, [each.id, *each.aliases])]
+        """The one student with this identifier; or with this name, which once served as an id."""
+        given = key(text)
+        found = [each for each in self.students if given in map(key, [each.id, *each.aliases])]
+        found = found or [
+            each
+            for each in self.students
+            if given == key(each.name) or ("@" in text and given in map(key, each.columns.values()))
+        ]
         exact = [each for each in found if each.id == text]
         return (exact or found)[0] if len(exact or found) == 1 else None

@@ -1,5 +1,7 @@
 """Class lists, and whose each submission is."""
 
+import re
+
 import pytest
 
 from course import CourseError
@@ -61,7 +63,7 @@ def test_a_small_number_in_a_file_s_name_is_no_id(path, name, ids):
             "cp1252"
         ),
         "ID,Name\n7,Émmy Noether\0\n---\nExported on Monday\n".encode(),
-        "ID\tName\n7\tÉmmy Noether\n".encode("utf-16"),
+        *("ID\tName\n7\tÉmmy Noether".encode(f"utf-16{order}") for order in ("", "-le", "-be")),
         'sep=,\n Full Name , SID \n"Émmy  Noether",="7"\n'.encode("utf-8-sig"),
     ],
 )
@@ -75,10 +77,84 @@ def test_rosters_as_spreadsheets_save_them(path, content):
     [
         ("ID,Name\n1,A\n1,B\n", "share the id"),
         ("ID,Name\n1.23E+11,A\n", "rounded"),
-        ("1,A\n", "no header"),
+        ("1,A\n", "no header.*--column"),
+        ("ID,Name,Email\n1,A,a@x\n1,A,b@x\n", "share the id 1, and differ in 'Email'"),
+        ("Code,Name\n1.23E+11,A\n", "rounded"),
+        ('ID,Name\n1,"A\n2,B\n', "quotation mark"),
     ],
 )
 def test_a_doubtful_roster_is_refused(path, content, message):
     path.write_text(content)
     with pytest.raises(CourseError, match=message):
         roster.read(path)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Roll No,Name", "{},Student A"),
+        ("Student #,Name", "{},Student A"),
+        ("Year,Born,Kennung,Name", "2026,2001-01-0{1},{0},Student A"),
+        ("Prénom,Nom de famille,Numéro d’identification,Adresse de courriel", "Student,A,{},s{}@x"),
+        ("Vorname,Nachname,ID-Nummer,E-Mail-Adresse", "Student,A,{},s{}@x"),
+        ("ID,Vollständiger Name,Matrikelnummer", "Teilnehmer/in{1},Student A,{0}"),
+        (
+            "OrgDefinedId,Username,Last Name,First Name,End-of-Line Indicator",
+            "#{},#s{},A,Student,#",
+        ),
+        ("Last Name,First Name,Username,Student ID,Last Access", "A,Student,s{1},{0},"),
+    ],
+)
+def test_namesakes_keep_their_ids_under_any_heading(path, header, row, capsys):
+    lines = [header, row.format(7701, 1), row.format(7702, 2)]
+    path.write_text("\n".join(lines), encoding="utf-8")
+    students = roster.read(path)
+    assert [(each.id, each.name) for each in students] == [(f"770{n}", "Student A") for n in (1, 2)]
+    assert students[0].columns == dict(zip(header.split(","), lines[1].split(","), strict=True))
+    heading = header.split(",")[lines[1].replace("#", "").split(",").index("7701")]
+    out = capsys.readouterr().out
+    assert f"2 students: id from {heading!r}" in out and "Warning" not in out
+
+
+def test_namesakes_with_no_id_stay_two(path, capsys):
+    path.write_text("Name,Seat\nStudent A,left\nStudent A,right\n")
+    assert [each.id for each in roster.read(path)] == ["Student A", "Student A (2)"]
+    assert "--column id=" in capsys.readouterr().out
+    assert [each.id for each in roster.read(path, columns={"id": "seat"})] == ["left", "right"]
+
+
+def test_the_instructor_names_the_columns(path):
+    path.write_text("学号;姓名;SID\n7;Student A;x99\n", encoding="utf-8")
+    (student,) = roster.read(path, columns={"id": "学号", "name": "姓名"})
+    assert (student.id, student.name, student.aliases) == ("7", "Student A", ["7", "x99"])
+    with pytest.raises(CourseError, match="no column 'Roll'. Its headings are '学号'"):
+        roster.read(path, columns={"id": "Roll"})
+    with pytest.raises(CourseError, match="no kind of column 'roll'"):
+        roster.read(path, columns={"roll": "SID"})
+
+
+def test_only_canvas_s_own_rows_are_dropped_in_silence(path, capsys):
+    path.write_text(CANVAS + '"Student, Test",599,,abc,A\n', encoding="utf-8")
+    assert len(roster.read(path)) == 5 and "Warning" not in capsys.readouterr().out
+    path.write_text("ID,Name,Lab\n1,Student A,x\n1,Student A,y\n,,z\nTotal,1,\n")
+    assert len(roster.read(path)) == 1
+    out = capsys.readouterr().out
+    assert "again, with another 'Lab'" in out and "for students: 'z', 'Total,1'" in out
+
+
+def test_a_guessed_encoding_is_shown_and_another_can_be_named(path, capsys):
+    path.write_bytes("ID,Name\n7,Łukasz Dvořák\n".encode("cp1250"))
+    roster.read(path)
+    assert re.search("cp1252.*£ukasz Dvoøák.*--encoding cp1250", capsys.readouterr().out)
+    assert roster.read(path, encoding="windows-1250")[0].name == "Łukasz Dvořák"
+    assert "Warning" not in capsys.readouterr().out
+    for encoding, message in [("utf-8", "is not in utf-8"), ("czech", "no encoding 'czech'")]:
+        with pytest.raises(CourseError, match=message):
+            roster.read(path, encoding=encoding)
+
+
+def test_what_once_served_as_an_id_still_finds_its_student(path):
+    path.write_text("OrgDefinedId,Username,Name,Email\n#7701,#sa,Student A,one@x.edu\n")
+    listed = Roster(roster.read(path))
+    for text in ("#sa", "Student A", "one@x.edu"):
+        assert listed.with_id(text).id == "7701"

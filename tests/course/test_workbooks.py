@@ -90,7 +90,7 @@ def test_the_sheet_that_is_read(ids, capsys):
     a, b, hidden = ([["ID", "Name"], [number, "Ada"]] for number in (1, 2, 3))
     book = workbook(Notes=[["Exported on Monday"]], Old=hidden, A=a)
     book["Old"].sheet_state = "hidden"
-    assert ids(book) == ["1"] and not capsys.readouterr().out
+    assert ids(book) == ["1"] and "Warning" not in capsys.readouterr().out
     book = workbook(A=a, B=b)
     book.active = 1
     assert ids(book) == ["2"]
