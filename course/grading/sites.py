@@ -11,7 +11,8 @@ class Site:
     """``pattern`` fits the name of a student's file or folder. Its groups are those of `Origin`.
 
     A ``personal`` id is one that class lists hold too. Other ids only tell namesakes apart.
-    ``listed`` are the headings of a class list whose first column of these is that very id.
+    A class list with all the headings ``listed`` is the site's own. The first holds this id, and
+    then nothing else counts.
     ``index`` is a file about the whole download.
     """
 
@@ -39,7 +40,7 @@ SITES = {
         r"(?P<id>(?(name)[1-9]\d*|anon_[^\W_]{5}))_"
         r"((?P<attempt>[1-9]\d*)_|(?=(text|link)\.html$))(?P<file>.+)",
         personal=True,
-        listed=("ID", "Student", "Section"),
+        listed=("ID", "Student", "SIS Login ID", "Section"),
     ),
     # Its names say nothing: the index has each folder's students.
     "gradescope": Site(r"(?!)", personal=True, index="submission_metadata.yml"),
