@@ -7,7 +7,21 @@ window.checks = (() => {
     (element.alt ?? element.textContent).trim().replace(/\s+/g, " ").slice(0, 60);
   const hasText = (element) =>
     [...element.childNodes].some((node) => node.nodeType === Node.TEXT_NODE && node.data.trim());
-  const outsideMaths = (selector) => all(`:is(${selector}):not(mjx-container *)`).filter(shown);
+  const outsideMaths = (selector, root = document.querySelector("article")) => {
+    const found = [];
+    const walk = (parent) => {
+      for (let element = parent.firstElementChild; element; element = element.nextElementSibling) {
+        if (element.matches(selector) && shown(element)) found.push(element);
+        if (element.localName !== "mjx-container") walk(element);
+      }
+    };
+    walk(root);
+    return found;
+  };
+  const remembered = (compute, known = new Map()) => (key) => {
+    if (!known.has(key)) known.set(key, compute(key));
+    return known.get(key);
+  };
 
   const maths = () => [
     ...all(".math:not(:has(mjx-container))").map((each) => `not typeset: ${name(each)}`),
@@ -83,21 +97,22 @@ window.checks = (() => {
 
   const contrast = () => {
     const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
-    const luminance = (layers) => {
-      for (const colour of ["#fff", ...layers]) {
+    const luminance = remembered((layers) => {
+      for (const colour of layers.split(";")) {
         pen.fillStyle = colour;
         pen.fillRect(0, 0, 1, 1);
       }
       const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map((v) => ((v / 255 + 0.055) / 1.055) ** 2.4);
       return 0.2126 * r + 0.7152 * g + 0.0722 * b;
-    };
-    const behind = (element) =>
-      element ? [...behind(element.parentElement), getComputedStyle(element).backgroundColor] : [];
+    });
+    const behind = remembered((element) =>
+      element ? `${behind(element.parentElement)};${getComputedStyle(element).backgroundColor}` : "#fff",
+    );
     const dark = luminance(behind(document.querySelector("article"))) < 0.1;
     const problems = dark === matchMedia("(prefers-color-scheme: dark)").matches ? [] : ["ignores the colour scheme"];
     for (const element of outsideMaths("*:not(svg *, .headerlink, :disabled)").filter(hasText)) {
       const layers = behind(element);
-      const [back, text] = [luminance(layers), luminance([...layers, getComputedStyle(element).color])];
+      const [back, text] = [luminance(layers), luminance(`${layers};${getComputedStyle(element).color}`)];
       if (dark && back > 0.8) problems.push(`a bright patch: ${name(element)}`);
       if ((Math.max(back, text) + 0.05) / (Math.min(back, text) + 0.05) < 4) {
         problems.push(`low contrast: ${name(element)}`);
@@ -106,7 +121,63 @@ window.checks = (() => {
     return problems;
   };
 
-  const picture = (control) => all("img", control.closest("figure")).map((image) => image.src).join();
+  // The bar at the top alone may float, and each control can be scrolled clear of it.
+  const covered = () => {
+    const floating = outsideMaths("*:not(.bd-header-article)", document.body).filter((each) => {
+      if (!["fixed", "sticky"].includes(getComputedStyle(each).position)) return false;
+      const { left, right, top, bottom, height } = each.getBoundingClientRect();
+      return height > 1 && right > 1 && left < innerWidth - 1 && bottom > 1 && top < innerHeight - 1;
+    });
+    const hidden = outsideMaths("figure input, .iccl-live :is(input, button), summary").filter((control) => {
+      control.scrollIntoView();
+      const { x, y, width, height } = control.getBoundingClientRect();
+      return !control.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    });
+    return [
+      ...floating.map((each) => `floats over the text: ${name(each)}`),
+      ...hidden.map((each) => `covered: ${name(each)}`),
+    ];
+  };
 
-  return { maths, overflow, legibility, sliderFit, labels, contrast, picture };
+  const paper = () => {
+    const article = document.querySelector("article");
+    const spills = (each) => each.scrollWidth > each.clientWidth + 2;
+    return [
+      ...(getComputedStyle(article).color === "rgb(0, 0, 0)" ? [] : ["the text is not black"]),
+      ...all("img").filter((each) => getComputedStyle(each).filter !== "none").map((each) => `inverted: ${name(each)}`),
+      ...all("details.fold:not([open])").map((each) => `left closed: ${name(each)}`),
+      ...all("nav, button, footer", document.body).filter(shown).map((each) => `navigation: ${name(each)}`),
+      ...outsideMaths("pre, div, details, mjx-container[display]")
+        .filter((each) => spills(each) && !each.closest(".iccl-live"))
+        .map((each) => `too wide for paper: ${name(each)}`),
+      ...overflow(),
+    ];
+  };
+
+  /** Readies a slider's control for a key and then a tap, each of which should change its picture. */
+  const aim = (index) => {
+    const control = all(".iccl-control")[index];
+    const input = control.querySelector('[type="range"], [checked]');
+    // A range goes to its far end and then to the other; buttons go to the next one and back.
+    const [key, along] =
+      input.type !== "range" ? ["ArrowRight", 0.5] : 2 * input.value <= input.max ? ["End", 0.02] : ["Home", 0.98];
+    input.scrollIntoView({ block: "center" });
+    input.focus();
+    const picture = () => all("img", control.closest("figure")).map((image) => image.src).join();
+    let last = picture();
+    checks.changed = () => last !== (last = picture());
+    checks.spot = () => {
+      const { x, y, width, height } = input.getBoundingClientRect();
+      return [x + along * width, y + height / 2];
+    };
+    return [input.closest("[aria-label]").ariaLabel, key];
+  };
+
+  /** Resolves when the maths is typeset and the live figures are drawn. */
+  const ready = async () => {
+    await window.typeset;
+    while (document.querySelector("article [aria-busy=true]")) await new Promise(requestAnimationFrame);
+  };
+
+  return { maths, overflow, legibility, sliderFit, labels, contrast, covered, paper, aim, ready };
 })();

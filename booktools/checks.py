@@ -9,10 +9,11 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from bs4 import BeautifulSoup
-from playwright.sync_api import Browser, Locator, Page, Route, ViewportSize, sync_playwright
+from playwright.sync_api import Browser, Page, Route, ViewportSize, sync_playwright
 
 PHONE = ViewportSize(width=375, height=667)
 WIDE = ViewportSize(width=1360, height=900)
+PAPER = ViewportSize(width=680, height=1000)  # A4, inside the margins of print.css
 MOST_BYTES = 2_000_000
 OUTSIDE = re.compile(r"^(https?|wss?)://(?!127\.0\.0\.1[:/])")
 
@@ -35,8 +36,8 @@ def chromium() -> Iterator[Browser]:
 
 
 @contextmanager
-def visit(browser: Browser, url: str) -> Iterator[tuple[Page, list[str]]]:
-    """Open ``url`` on a phone. The list gathers console errors and failed or outside requests."""
+def phone(browser: Browser) -> Iterator[tuple[Page, list[str]]]:
+    """A blank tab on a phone. The list gathers console errors and failed or outside requests."""
     errors: list[str] = []
 
     def refuse(route: Route) -> None:
@@ -50,9 +51,23 @@ def visit(browser: Browser, url: str) -> Iterator[tuple[Page, list[str]]]:
         page.set_default_timeout(90_000)
         page.on("pageerror", lambda error: errors.append(f"script error: {error}"))
         page.on("console", lambda line: errors.extend([line.text] * (line.type == "error")))
-        page.goto(url)
-        page.evaluate("async () => { await window.MathJax?.startup?.promise }")
-        page.wait_for_function("!document.querySelector('article [aria-busy=true]')")
+        yield page, errors
+
+
+def load(page: Page, url: str) -> None:
+    """Open ``url`` in a tab from :func:`phone`, whatever it showed before, and let it settle."""
+    page.goto("about:blank")
+    page.set_viewport_size(PHONE)
+    page.emulate_media(media="null", color_scheme="light")
+    page.goto(url)
+    page.evaluate("checks.ready()")
+
+
+@contextmanager
+def visit(browser: Browser, url: str) -> Iterator[tuple[Page, list[str]]]:
+    """Open ``url`` on a new :func:`phone`."""
+    with phone(browser) as (page, errors):
+        load(page, url)
         yield page, errors
 
 
@@ -78,31 +93,15 @@ def in_page(page: Page, check: str) -> list[str]:
     return list(dict.fromkeys(page.evaluate(f"checks.{check}()")))[:8]
 
 
-def _changes(control: Locator, *, key: str = "", tap: float = 0.5) -> bool:
-    """Whether a key, or a tap at that fraction of the control's width, changes the picture."""
-    picture = "control => checks.picture(control)"
-    before = control.evaluate(picture)
-    if key:
-        control.press(key)
-    else:
-        width, height = control.evaluate("control => [control.offsetWidth, control.offsetHeight]")
-        control.tap(position={"x": tap * width, "y": height / 2})
-    return control.evaluate(picture) != before
-
-
 def dead_controls(page: Page) -> list[str]:
     """Controls of sliders that leave their picture as it was, by keyboard or by touch."""
     problems = []
-    for control in page.locator(".iccl-control").all():
-        first = control.locator("input").first
-        if first.get_attribute("type") == "range":  # to the far end, then to the other
-            low = first.evaluate("input => 2 * input.value <= input.max")
-            keyboard = _changes(first, key="End" if low else "Home")
-            touch = _changes(first, tap=0.02 if low else 0.98)
-        else:  # to the next button, and back
-            opening = control.locator("input[checked]")
-            keyboard, touch = _changes(opening, key="ArrowRight"), _changes(opening)
-        label = first.evaluate("input => input.closest('[aria-label]').ariaLabel")
+    for index in range(page.locator(".iccl-control").count()):
+        label, key = page.evaluate("index => checks.aim(index)", index)
+        page.keyboard.press(key)
+        keyboard, spot = page.evaluate("[checks.changed(), checks.spot()]")
+        page.touchscreen.tap(*spot)
+        touch = page.evaluate("checks.changed()")
         problems += [f"{label!r} changes nothing by keyboard"] * (not keyboard)
         problems += [f"{label!r} changes nothing by touch"] * (not touch)
     return problems
@@ -137,13 +136,27 @@ def too_heavy(path: Path) -> list[str]:
     return [f"the page is {size:,} bytes; the limit is {MOST_BYTES:,}"] * (size >= MOST_BYTES)
 
 
+def on_paper(page: Page) -> list[str]:
+    """What would spoil the page in print, with its proofs and solutions closed beforehand."""
+    page.evaluate(
+        """() => {
+            for (const fold of document.querySelectorAll("details.fold")) fold.open = false;
+            dispatchEvent(new Event("beforeprint"));
+        }"""
+    )
+    page.emulate_media(media="print")
+    page.set_viewport_size(PAPER)
+    return in_page(page, "paper")
+
+
 def in_browser(page: Page, errors: list[str]) -> dict[str, list[str]]:
     """Every check that needs a browser, by name, on a page from :func:`visit`."""
     arrange(page, PHONE)
-    names = ("maths", "overflow", "legibility", "sliderFit", "labels", "contrast")
+    names = ("maths", "overflow", "legibility", "sliderFit", "labels", "contrast", "covered")
     found = {name: in_page(page, name) for name in names}
     found["controls"] = dead_controls(page)
     arrange(page, WIDE, dark=True)
     found["dark"] = in_page(page, "contrast")
     found["wide"] = in_page(page, "overflow")
+    found["paper"] = on_paper(page)
     return found | {"console": errors}

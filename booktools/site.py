@@ -8,14 +8,16 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.config import Config
 from sphinx.errors import SphinxError
+from sphinx.locale import admonitionlabels
 from sphinx.writers.html5 import HTML5Translator
 from sphinx_exercise.nodes import solution_node
 from sphinx_proof.nodes import proof_node
 
 STATIC = Path(__file__).parent / "static"
-STYLES = ("fonts/fonts.css", "page.css", "boxes.css", "figures.css")
-#: Thebe's scripts throw an error on every page, and boxes.css replaces the other two.
-UNWANTED = re.compile(r"thebe|\bproof\.css|\bexercise\.css", re.IGNORECASE)
+STYLES = ("fonts/fonts.css", "page.css", "boxes.css", "figures.css", "print.css")
+SCRIPTS = ("page.js", "place.js", "print.js")
+#: Thebe's scripts throw an error on every page. Native folds and boxes.css replace the others.
+UNWANTED = re.compile(r"thebe|toggle|\bproof\.css|\bexercise\.css", re.IGNORECASE)
 
 
 class AltTextError(SphinxError):
@@ -25,6 +27,7 @@ class AltTextError(SphinxError):
 def _configure(app: Sphinx, config: Config) -> None:
     config.html_static_path = [*config.html_static_path, str(STATIC)]
     config.html_favicon = str(STATIC / "favicon.svg")
+    config.html_theme_options["back_to_top_button"] = False  # it floats over the controls
     config.python_use_unqualified_type_names = True  # Evidence, without its private module
     for name, listeners in app.events.listeners.items():
         app.events.listeners[name] = [
@@ -44,12 +47,19 @@ def _drop_unwanted_assets(
 
 
 def _fold(
-    writer: HTML5Translator, node: nodes.Element, kind: str, title: str, body: list[nodes.Node]
+    writer: HTML5Translator,
+    node: nodes.Element,
+    kind: str,
+    title: list[nodes.Node],
+    body: list[nodes.Node],
 ) -> None:
     """Write ``body`` as a native disclosure box, closed if ``node`` has the class ``dropdown``."""
     ids = "".join(f' id="{writer.attval(name)}"' for name in node["ids"][:1] if name != "proof")
     state = "" if "dropdown" in node["classes"] else " open"
-    writer.body.append(f'<details class="fold fold-{kind}"{ids}{state}><summary>{title}</summary>')
+    writer.body.append(f'<details class="fold fold-{kind}"{ids}{state}><summary>')
+    for child in title:
+        child.walkabout(writer)
+    writer.body.append("</summary>")
     for child in body:
         child.walkabout(writer)
     writer.body.append("</details>")
@@ -65,12 +75,21 @@ def take_proof_title(proof: nodes.Element) -> str:
 
 def _visit_proof(writer: HTML5Translator, node: nodes.Element) -> None:
     box = next(node.findall(nodes.admonition))
-    _fold(writer, box, "proof", take_proof_title(box), box.children)
+    _fold(writer, box, "proof", [nodes.Text(take_proof_title(box))], box.children)
 
 
 def _visit_solution(writer: HTML5Translator, node: nodes.Element) -> None:
     body = [each for section in node.children[1:] for each in section.children]
-    _fold(writer, node, "solution", "Solution", body)
+    _fold(writer, node, "solution", [nodes.Text("Solution")], body)
+
+
+def _visit_admonition(writer: HTML5Translator, node: nodes.Element, name: str = "") -> None:
+    if "dropdown" not in node["classes"]:
+        HTML5Translator.visit_admonition(writer, node, name)
+    elif name:  # a note, a hint or the like, which has no title of its own
+        _fold(writer, node, "aside", [nodes.Text(admonitionlabels[name])], node.children)
+    else:
+        _fold(writer, node, "aside", list(node[0].children), node.children[1:])
 
 
 def _require_alt_text(app: Sphinx, doctree: nodes.document) -> None:
@@ -92,8 +111,10 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("html-page-context", _drop_unwanted_assets, priority=900)
     app.add_node(proof_node, override=True, html=(_visit_proof, None))
     app.add_node(solution_node, override=True, html=(_visit_solution, None))
+    app.add_node(nodes.admonition, override=True, html=(_visit_admonition, None))
     for name in STYLES:
         app.add_css_file(name, priority=900)
-    app.add_js_file("page.js")
+    for name in SCRIPTS:
+        app.add_js_file(name)
     app.set_html_assets_policy("always")  # captions hold maths that Sphinx does not see
     return {"parallel_read_safe": True, "parallel_write_safe": True}

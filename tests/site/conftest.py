@@ -45,3 +45,27 @@ def site_url(site):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/a/book"
         server.shutdown()
+
+
+@pytest.fixture(params=["from disk", "under a sub-path"])
+def base(request, site, site_url):
+    return site.as_uri() if request.param == "from disk" else site_url
+
+
+@pytest.fixture(scope="module")
+def shared_phone(browser):
+    with checks.phone(browser) as phone:
+        yield phone
+
+
+@pytest.fixture
+def open_on_phone(shared_phone):
+    """Loads an address in the module's one tab, since a new tab costs more than most pages."""
+    page, errors = shared_phone
+    errors.clear()
+
+    def load(url):
+        checks.load(page, url)
+        return page, errors
+
+    return load

@@ -15,7 +15,10 @@ BROKEN = """<!doctype html><meta charset="utf-8"><div class="bd-header-article">
 <span class="iccl-panel"><img src="data:," alt="plot" width="324" style="display:block;width:99px">
 </span><small style="font-size:9px">tiny</small>
 <div class="iccl-control" aria-label="dead"><input type="range"></div></div></figure>
-</article><script>undefinedFunction()</script>"""
+<details class="fold"><summary style="color:red">Solution</summary></details>
+<img src="data:," style="filter:invert(1)">
+</article><button style="position:fixed;inset:0;width:100%;height:100%">Back to top</button>
+<style>article {color: grey}</style><script>undefinedFunction()</script>"""
 
 
 def test_each_check_catches_its_fault(browser, tmp_path):
@@ -33,6 +36,8 @@ def test_each_check_catches_its_fault(browser, tmp_path):
         "contrast": ["faint"],
         "controls": ["by keyboard", "by touch"],
         "dark": ["ignores the colour scheme"],
+        "covered": ["floats over", "covered"],
+        "paper": ["not black", "inverted", "left closed", "navigation", "too wide"],
         "console": ["undefinedFunction"],
         "links": ["gone.html", "#nowhere", "/page.html"],
         "size": ["the limit"],

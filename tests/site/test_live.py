@@ -28,6 +28,15 @@ HOST = """<!doctype html><html lang="en"><meta charset="utf-8">
   body {margin: 16px 16px 100vh} figure {margin: 0}
   body {opacity: 0} /* No test reads the screen, and painting it in software is slow. */
 </style>"""
+SETTLE = """window.settle = async () => {
+  const ready = () => document.querySelector(".iccl-live:not([aria-busy=true])");
+  const deadline = performance.now() + 60_000;
+  while (!ready() || document.querySelector(".iccl-live[aria-busy=true]")) {
+    if (performance.now() > deadline) throw new Error("the figure never came to rest");
+    await new Promise(requestAnimationFrame);
+  }
+  return ready();
+}"""
 # Data outside their axes, and labels inside them. Boundaries and contours run to the edge.
 MISPLACED = """() => [...document.querySelectorAll(".live-plot")].flatMap((plot) => {
   const all = (selector) => [...plot.querySelectorAll(selector)];
@@ -90,57 +99,64 @@ def outputs():
     return dict(zip(FIGURES, bundles, strict=True))
 
 
+@pytest.fixture(scope="module")
+def tabs(browser):
+    """One tab for each kind of device, since a new tab costs more than most tests."""
+    opened, problems = {}, []
+
+    def tab(options):
+        if (key := repr(options)) not in opened:
+            page = opened[key] = browser.new_page(**{"reduced_motion": "reduce"} | options)
+            page.on("pageerror", lambda error: problems.append(error))
+            page.on("console", lambda message: problems.append(message.text))
+            page.on("request", lambda r: r.url.endswith("/page.html") or problems.append(r.url))
+            page.add_init_script(SETTLE)
+        return opened[key]
+
+    return tab, problems
+
+
 @pytest.fixture
-def visit(browser, outputs, tmp_path):
+def visit(tabs, outputs, tmp_path):
     """Opens figures from a file. An error or a request for anything else fails the test."""
-    contexts, problems = [], []
+    tab, problems = tabs
+    problems.clear()
 
     def open_page(*names, **options):
         file = tmp_path / "page.html"
         file.write_text(HOST + "".join(outputs[n]["text/html"] for n in names), encoding="utf-8")
-        contexts.append(browser.new_context(**{"reduced_motion": "reduce"} | options))
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("request", lambda r: r.url == file.as_uri() or problems.append(r.url))
+        page = tab(options)
         page.goto(file.as_uri())
         settle(page)
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
     assert not problems
 
 
 def settle(page):
-    page.evaluate("""async () => {
-      const ready = () => document.querySelector(".iccl-live:not([aria-busy=true])");
-      const deadline = performance.now() + 60_000;
-      while (!ready() || document.querySelector(".iccl-live[aria-busy=true]")) {
-        if (performance.now() > deadline) throw new Error("the figure never came to rest");
-        await new Promise(requestAnimationFrame);
-      }
-    }""")
+    page.evaluate("settle().then(() => {})")
+
+
+def read(page, script, argument=None):
+    """What a script finds in the figure at rest. It crosses as one string, which is much faster."""
+    wrapped = f"async (argument) => JSON.stringify(({script})(await settle(), argument))"
+    return json.loads(page.evaluate(wrapped, argument))
 
 
 def shown(page, *names):
-    """The numbers behind the picture. They cross as one string, which is much faster."""
-    settle(page)
-    script = "(root, names) => JSON.stringify(names.map((name) => root.shown[name]))"
-    values = json.loads(page.locator(".iccl-live").evaluate(script, names))
+    """The numbers behind the picture."""
+    values = read(page, "(root, names) => names.map((name) => root.shown[name])", names)
     return values[0] if len(names) == 1 else values
 
 
 def picture(page):
-    settle(page)
-    plots = page.locator(".live-pair .live-plot > svg")
-    return plots.evaluate_all("all => all.map((svg) => svg.outerHTML).join()") + status(page)
+    script = "(root, plots) => [...root.querySelectorAll(plots)].map((svg) => svg.outerHTML)"
+    return read(page, script, ".live-pair .live-plot > svg"), status(page)
 
 
 def status(page):
-    settle(page)
-    return " ".join(page.get_by_role("status").inner_text().split())
+    return " ".join(read(page, "(root) => root.querySelector('[role=status]').innerText").split())
 
 
 def click(page, name):

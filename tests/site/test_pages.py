@@ -1,7 +1,5 @@
 """Every page in the table of contents, as a reader's browser meets it."""
 
-import re
-
 import pytest
 import yaml
 from playwright.sync_api import expect
@@ -21,15 +19,10 @@ TEACHING = [
 ]
 
 
-@pytest.fixture(params=["from disk", "under a sub-path"])
-def base(request, site, site_url):
-    return site.as_uri() if request.param == "from disk" else site_url
-
-
 @pytest.mark.parametrize("name", pages())
-def test_page_in_a_browser(browser, site, name):
-    with checks.visit(browser, (site / "chapters" / f"{name}.html").as_uri()) as (page, errors):
-        found = checks.in_browser(page, errors)
+def test_page_in_a_browser(open_on_phone, site, name):
+    page, errors = open_on_phone((site / "chapters" / f"{name}.html").as_uri())
+    found = checks.in_browser(page, errors)
     assert {check: problems for check, problems in found.items() if problems} == {}
 
 
@@ -44,29 +37,18 @@ def test_teaching_chapter_has_a_slider(site, file):
     assert 'class="iccl-slider"' in (site / f"{file}.html").read_text(encoding="utf-8")
 
 
-def test_the_front_door_leads_to_the_phone_menu_and_a_chapter(browser, base):
-    with checks.visit(browser, f"{base}/chapters/index.html") as (page, errors):
-        page.goto(f"{base}/index.html")
-        page.wait_for_url("**/chapters/index.html")
-        link = page.locator(f'.bd-links a[href="{pages()[1]}.html"]')
-        expect(link).not_to_be_in_viewport()
-        page.locator("button.primary-toggle").tap()
-        link.tap()
-        page.wait_for_url(f"**/{pages()[1]}.html")
-        page.evaluate("MathJax.startup.promise.then(() => {})")
-        assert page.locator("article mjx-container").count() > 0
-        assert checks.in_page(page, "maths") == []
-    assert errors == []
-
-
-def test_search_finds_a_chapter(browser, base):
-    with checks.visit(browser, f"{base}/chapters/notation.html") as (page, errors):
-        page.locator(".bd-header-article .search-button").tap()
-        page.locator("#pst-search-dialog input").press_sequentially("discriminant")
-        page.keyboard.press("Enter")
-        page.wait_for_url("**/search.html?q=discriminant")
-        page.locator('ul.search a[href*="lda.html"]').first.tap()
-        page.wait_for_url(re.compile(r"/chapters/lda\.html"))
+def test_the_front_door_leads_to_the_phone_menu_and_a_chapter(open_on_phone, base):
+    page, errors = open_on_phone("about:blank")
+    page.goto(f"{base}/index.html")
+    page.wait_for_url("**/chapters/index.html")
+    link = page.locator(f'.bd-links a[href="{pages()[1]}.html"]')
+    expect(link).not_to_be_in_viewport()
+    page.locator("button.primary-toggle").tap()
+    link.tap()
+    page.wait_for_url(f"**/{pages()[1]}.html")
+    page.evaluate("checks.ready()")
+    assert page.locator("article mjx-container").count() > 0
+    assert checks.in_page(page, "maths") == []
     assert errors == []
 
 

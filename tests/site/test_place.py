@@ -1,0 +1,76 @@
+"""Back, Forward and reloading return to the reader's place, and links open folds."""
+
+import pytest
+
+from booktools import checks
+
+pytestmark = pytest.mark.slow
+
+#: Which folds are open, and the height on screen of the last element that matches.
+STATE = """async (selector) => {
+  await checks.ready();
+  await new Promise(requestAnimationFrame);
+  const all = (selector) => [...document.querySelectorAll(`article ${selector}`)];
+  return {
+    folds: all("details").map((fold) => fold.open),
+    top: all(selector).at(-1).getBoundingClientRect().top,
+  };
+}"""
+OUTWARD = "a.reference[href*='.html#']"
+INWARD = "details.fold a.reference[href^='#']"
+
+
+def stand_at(page, selector):
+    """Opens any fold around the last such link, and scrolls the link to mid-screen."""
+    link = page.locator(f"article {selector}").last
+    for summary in link.locator("xpath=ancestor::details[not(@open)]/summary").all():
+        summary.tap()
+    link.evaluate("link => link.scrollIntoView({ block: 'center' })")
+    return link, page.evaluate(STATE, selector)
+
+
+def assert_returned(page, selector, before):
+    after = page.evaluate(STATE, selector)
+    assert after["folds"] == before["folds"]
+    assert after["top"] == pytest.approx(before["top"], abs=2)
+
+
+def test_back_returns_from_another_page(open_on_phone, base):
+    page, errors = open_on_phone(f"{base}/chapters/attention.html")
+    page.locator("details.fold-proof:not([open]) > summary").first.tap()
+    link, before = stand_at(page, OUTWARD)
+    with page.expect_navigation(wait_until="commit"):
+        link.tap()
+    page.go_back()
+    assert_returned(page, OUTWARD, before)
+    assert errors == []
+
+
+def test_back_forward_and_reload_within_a_page(open_on_phone, site):
+    url = (site / "chapters" / "attention.html").as_uri()
+    page, errors = open_on_phone(url)
+    link, before = stand_at(page, INWARD)
+    link.tap()
+    target = page.evaluate(STATE, ":target")
+    assert 0 < target["top"] < 150
+    page.go_back()
+    assert_returned(page, INWARD, before)
+    page.go_forward()
+    assert_returned(page, ":target", target)
+
+    solution = page.locator("details.fold-solution:not([open])").first.get_attribute("id")
+    page.goto(f"{url}#{solution}")
+    assert page.locator(":target > p").first.is_visible()
+    page.go_back()
+    assert_returned(page, ":target", target)
+    page.go_back()
+    page.reload()
+    assert_returned(page, INWARD, before)
+    assert errors == []
+
+
+def test_a_link_from_elsewhere_lands_on_its_fold_once_maths_is_typeset(open_on_phone, site):
+    path = site / "chapters" / "attention.html"
+    solution = path.read_text(encoding="utf-8").split('fold-solution" id="')[1].split('"')[0]
+    page, _ = open_on_phone(f"{path.as_uri()}#{solution}")
+    assert 0 < page.evaluate(STATE, ":target[open]")["top"] < 150
