@@ -19,16 +19,22 @@ OUTSIDE = re.compile(r"^(https?|wss?)://(?!127\.0\.0\.1[:/])")
 
 
 def find_chromium() -> str | None:
-    names = ("chromium", "chromium-browser", "google-chrome", "chrome")
+    names = (
+        *("chromium", "chromium-browser", "google-chrome", "chrome"),
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+        r"C:\Program Files\Google\Chrome\Application\chrome.exe",
+    )
     return next(filter(None, map(shutil.which, names)), None)
 
 
 @contextmanager
 def chromium() -> Iterator[Browser]:
-    """Headless Chromium, found on PATH."""
+    """Headless Chromium or Chrome, found on PATH or where macOS and Windows install it."""
     path = find_chromium()
     if path is None:
-        raise FileNotFoundError("Chromium is not on PATH: install it (`apt install chromium`)")
+        raise FileNotFoundError(
+            "Install Chrome, or Chromium (`apt install chromium`): found neither"
+        )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
         yield browser

@@ -1,9 +1,11 @@
-// Back, Forward and reloading return to the reader's place, with the folds as they were, and a link
-// into a closed fold opens it. Browsers keep only a distance from the top, which they apply before
+// Back, Forward and reloading return to the reader's place, with folds and sliders as they were, and a
+// link into a closed fold opens it. Browsers keep only a distance from the top, which they apply before
 // the maths is typeset and with every fold closed. A place here is a block and its height on screen.
 {
   const BLOCKS = ":is(h1, h2, h3, h4, p, li, dt, tr, pre, summary, figure, div.math):not(figure *)";
+  const INPUTS = ".iccl-control input";
   const all = (selector) => [...document.querySelectorAll(`.bd-article ${selector}`)];
+  const setting = (input) => (input.type === "range" ? "value" : "checked");
   const top = (block) => block.getBoundingClientRect().top;
 
   let entry = history.state?.entry; // names this step of the history; read before Sphinx clears it
@@ -15,7 +17,8 @@
     const blocks = all(BLOCKS);
     const block = blocks.findIndex((each) => !folded(each) && top(each) > 0);
     const folds = all("details").map((fold) => Number(fold.open));
-    const place = { folds, block, offset: block < 0 ? -scrollY : top(blocks[block]) };
+    const settings = all(INPUTS).map((input) => input[setting(input)]);
+    const place = { folds, settings, block, offset: block < 0 ? -scrollY : top(blocks[block]) };
     sessionStorage.setItem(entry, JSON.stringify(place));
   };
 
@@ -23,6 +26,13 @@
     const target = document.getElementById(new URLSearchParams(`id=${hash.slice(1)}`).get("id"));
     for (let fold = target; (fold = fold?.closest("details")); fold = fold.parentElement) fold.open = true;
     return target;
+  };
+
+  const setSliders = (settings) => {
+    const inputs = all(INPUTS);
+    if (settings.length !== inputs.length) return; // a first visit, or the page has been rebuilt
+    inputs.forEach((input, index) => (input[setting(input)] = settings[index]));
+    for (const input of inputs) input.dispatchEvent(new Event("input", { bubbles: true }));
   };
 
   const arrive = () => {
@@ -38,10 +48,11 @@
       goToPlace = () => target?.scrollIntoView();
     }
     goToPlace();
+    return place;
   };
 
   addEventListener("DOMContentLoaded", async () => {
-    arrive();
+    setSliders(arrive()?.settings ?? []);
     // Hold the place while the page grows, unless the reader moves first.
     const growth = new ResizeObserver(() => goToPlace());
     const release = () => {
@@ -61,7 +72,12 @@
     arrive();
     save();
   });
+  // WebKit resets the controls of a page that it kept in memory, but not their pictures.
+  addEventListener("pagehide", () => {
+    for (const input of all(INPUTS)) [input.defaultValue, input.defaultChecked] = [input.value, input.checked];
+  });
   addEventListener("scroll", save);
+  addEventListener("change", save);
   document.addEventListener("toggle", oncePerFrame(save), true);
   addEventListener("click", (event) => {
     save();

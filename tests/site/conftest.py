@@ -14,7 +14,7 @@ from booktools import ROOT, checks
 def browser():
     """Playwright's headless Chromium. Its event loop must not outlive the module."""
     if checks.find_chromium() is None:
-        pytest.skip("Chromium is not on PATH")
+        pytest.skip("neither Chromium nor Chrome is installed")
     with checks.chromium() as browser:
         yield browser
 

@@ -6,13 +6,15 @@ from booktools import checks
 
 pytestmark = pytest.mark.slow
 
-#: Which folds are open, and the height on screen of the last element that matches.
+#: The open folds, the sliders, and the height on screen of the last element that matches.
 STATE = """async (selector) => {
   await checks.ready();
   await new Promise(requestAnimationFrame);
   const all = (selector) => [...document.querySelectorAll(`article ${selector}`)];
   return {
     folds: all("details").map((fold) => fold.open),
+    sliders: [all(".iccl-control input").map((input) => [input.value, input.checked]),
+      all(".iccl-slider img").map((image) => image.src.length)],
     top: all(selector).at(-1).getBoundingClientRect().top,
   };
 }"""
@@ -31,13 +33,15 @@ def stand_at(page, selector):
 
 def assert_returned(page, selector, before):
     after = page.evaluate(STATE, selector)
-    assert after["folds"] == before["folds"]
+    assert (after["folds"], after["sliders"]) == (before["folds"], before["sliders"])
     assert after["top"] == pytest.approx(before["top"], abs=2)
 
 
 def test_back_returns_from_another_page(open_on_phone, base):
     page, errors = open_on_phone(f"{base}/chapters/attention.html")
     page.locator("details.fold-proof:not([open]) > summary").first.tap()
+    page.keyboard.press(page.evaluate("checks.aim(0)")[1])
+    assert page.evaluate("checks.changed()")
     link, before = stand_at(page, OUTWARD)
     with page.expect_navigation(wait_until="commit"):
         link.tap()
