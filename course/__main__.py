@@ -1,4 +1,4 @@
-"""Build the assignments, or grade a folder of submissions."""
+"""Build the assignments, grade a folder of submissions, or export the marks."""
 
 import argparse
 import os
@@ -19,6 +19,37 @@ def _positive(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
+def _column(text: str) -> tuple[str, str]:
+    kind, _, heading = text.partition("=")
+    if not (kind and heading):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KIND=HEADING, such as 'id=Roll No'")
+    return kind.strip().lower(), heading.strip()
+
+
+def _shared() -> argparse.ArgumentParser:
+    """What grading and exporting both take."""
+    parser = argparse.ArgumentParser(add_help=False)
+    add = parser.add_argument
+    add("name", metavar="NAME", help="the assignment")
+    add(
+        "--roster",
+        type=Path,
+        metavar="FILE",
+        help="a class list, as .xlsx or CSV; remembered for later runs",
+    )
+    add(
+        "--column",
+        type=_column,
+        action="append",
+        default=[],
+        metavar="KIND=HEADING",
+        help="the class list's heading for id, name, first, last, email or login; repeatable",
+    )
+    add("--encoding", metavar="NAME", help="of the class list, such as cp1250 (default: detected)")
+    add("--assignments", type=Path, default=BUILT, metavar="DIR", help="where `build` wrote")
+    return parser
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m course", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -29,10 +60,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", help="any text; decides the hidden inputs (default: $COURSE_SEED, or the last)")
     add = commands.add_parser(
         "grade",
-        help="grade a folder of submissions",
+        parents=[_shared()],
+        help="grade a folder of submissions, and add it to the gradebook",
         epilog="Submissions run with your permissions. This is not a security sandbox.",
     ).add_argument
-    add("name", metavar="NAME", help="the assignment")
     add("folder", type=Path, metavar="FOLDER", help="notebooks, zips, or a folder per student")
     add(
         "--out",
@@ -42,17 +73,17 @@ def _parser() -> argparse.ArgumentParser:
         help="default: %(default)s",
     )
     add(
-        "--roster",
-        type=Path,
-        metavar="FILE",
-        help="a class list, as .xlsx or CSV; remembered for later runs",
+        "--late",
+        action=argparse.BooleanOptionalAction,
+        help="flag the folder's newest files as late, where their names do not say so",
     )
+    add("--penalty", metavar="POINTS", help="what late work loses, such as 3 or 10%%; remembered")
     add(
         "--timeout",
         type=_positive,
         default=30,
         metavar="SECONDS",
-        help="for each cell (default: 30)",
+        help="of CPU time, for each cell and each test (default: 30)",
     )
     add(
         "--memory",
@@ -68,7 +99,23 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="submissions at a time (default: %(default)s)",
     )
-    add("--assignments", type=Path, default=BUILT, metavar="DIR", help="where `build` wrote")
+    add = commands.add_parser(
+        "export",
+        parents=[_shared()],
+        help="write marks and feedback for upload to the course site",
+        epilog="Students whose mark is not settled are listed and left out. The status is then 1.",
+    ).add_argument
+    add("site", type=str.lower, choices=["canvas", "moodle"], help="the course site")
+    add(
+        "--gradebook",
+        type=Path,
+        default=Path("gradebook.csv"),
+        metavar="CSV",
+        help="default: %(default)s",
+    )
+    add("--title", metavar="TEXT", help="the assignment's name on Canvas (default: NAME)")
+    add("--out-of", type=_positive, metavar="POINTS", help="scale the marks to this maximum")
+    add("--skip-missing", action="store_true", help="give no mark for missing work, instead of 0")
     return parser
 
 
@@ -111,6 +158,20 @@ def main(arguments: list[str] | None = None) -> int:
         if given.command == "build":
             _build(given.masters.expanduser(), given.names, given.out, given.seed)
             return 0
+        listed = {"roster": given.roster, "columns": dict(given.column), "encoding": given.encoding}
+        if given.command == "export":
+            from course.grading.export import export
+
+            left_out = export(
+                _assignment(given.name, given.assignments),
+                given.gradebook,
+                given.site,
+                **listed,
+                title=given.title,
+                out_of=given.out_of,
+                skip_missing=given.skip_missing,
+            )
+            return 1 if left_out else 0
         from course.grading.grade import grade
         from course.grading.runner import Limits
 
@@ -122,7 +183,9 @@ def main(arguments: list[str] | None = None) -> int:
             _assignment(given.name, given.assignments),
             given.folder,
             given.out,
-            roster=given.roster,
+            **listed,
+            late=given.late,
+            penalty=given.penalty,
             limits=Limits(seconds=given.timeout, megabytes=given.memory),
             workers=max(int(given.workers), 1),
         )

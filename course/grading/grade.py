@@ -1,23 +1,25 @@
 """Grade a folder: run what has changed, and write the gradebook after each submission."""
 
-import json
+import shutil
 import threading
 from collections import Counter
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from course import CourseError
-from course.assignment import Assignment, digest
-from course.grading import reports, runner
+from course.assignment import Assignment
+from course.grading import reports, runner, state
 from course.grading import roster as rosters
-from course.grading.gradebook import FORMAT, Entry, Gradebook, Row, row_key
+from course.grading.archive import Archive
+from course.grading.gradebook import Entry, Gradebook, Row, counts, flags
 from course.grading.roster import Roster, Student
 from course.grading.runner import Limits, Outcome
-from course.grading.submissions import Submission, collect
+from course.grading.submissions import collect
 from iccl._runtime import write_atomically
 
+NEEDS = "needs package"
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _ADVICE = {
     "crash": "Its feedback says what crashed.",
@@ -26,97 +28,185 @@ _ADVICE = {
 }
 
 
-def _load(path: Path) -> dict[str, Any]:
-    """A file of the state. One that is absent or damaged only costs some grading."""
-    try:
-        stored = json.loads(path.read_bytes())
-        later = stored["format"] > FORMAT
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
-    if later:
-        raise CourseError(f"{path} was written by a later release. Update the kit.")
-    return stored
+@dataclass(frozen=True)
+class Graded:
+    """The gradebook as written. ``entries`` belong to its first rows, and ``feedback`` to files."""
+
+    rows: list[Row]
+    entries: list[Entry]
+    students: list[Student]
+    feedback: dict[str, str]
 
 
-def _store(path: Path, **content: Any) -> None:
-    write_atomically(path, json.dumps({"format": FORMAT, **content}))
+def files_of(gradebook: Path) -> Path:
+    return gradebook.with_name(f"{gradebook.stem}-files")
 
 
-def _entry(submission: Submission, outcome: Outcome | None, assignment: Assignment) -> Entry:
+def _scored(entry: Entry, outcome: Outcome | None, assignment: Assignment) -> Entry:
+    submission = entry.submission
+    if entry.status:  # its file is lost, so its row stands
+        return entry
     if submission.problem:
-        return Entry(submission, [submission.problem], {q.name: 0 for q in assignment.automatic})
+        nothing = {q.name: 0.0 for q in assignment.automatic}
+        return replace(entry, status=[submission.problem], points=nothing)
     if outcome is None:
-        return Entry(submission, ["waiting"], {})
-    points = {
-        q.name: sum(
-            case["points"]
-            for i, case in enumerate(q.cases)
-            if outcome.failures[f"{q.name}/{i}"] is None
-        )
-        for q in assignment.automatic
-    }
+        return replace(entry, status=["waiting"])
+    points = {q.name: runner.points(outcome, q) for q in assignment.automatic}
     status = ["graded", *outcome.incidents]
     details = [_ADVICE[incident] for incident in outcome.incidents]
+    if names := ", ".join(outcome.missing):
+        status.append(f"{NEEDS} {names}")
+        details.append(f"The grader lacks {names}. Install what you trust, and grade again.")
     if submission.other_version and any(each is not None for each in outcome.failures.values()):
         status.append("other version")
         details.append("It was handed out with other questions than these tests are for.")
-    return Entry(replace(submission, details=" ".join(details)), status, points)
+    submission = replace(submission, details=" ".join([submission.details, *details]).strip())
+    return replace(entry, submission=submission, status=status, points=points)
 
 
-def _newer_workbooks(out: Path) -> list[Path]:
+def newer_workbooks(out: Path) -> list[Path]:
     """Where marks end up when the spreadsheet saves the gradebook in its own format."""
-    copies = [out.with_suffix(suffix) for suffix in _WORKBOOKS] if out.exists() else []
+    copies = [out.with_suffix(suffix) for suffix in _WORKBOOKS] if out.is_file() else []
     return [each for each in copies if each.exists() and each.stat().st_mtime > out.stat().st_mtime]
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
-class _Results:
-    """The outcome of each submission, kept so that it runs again only if something has changed."""
-
-    def __init__(self, folder: Path, assignment: Assignment, limits: Limits) -> None:
-        self.folder, self.limits = folder, asdict(limits)
-        cases = [(question.name, question.cases) for question in assignment.automatic]
-        checker = (Path(__file__).parents[1] / "checks.py").read_text(encoding="utf-8")
-        self.tests = digest(cases, assignment.ungraded, checker)
-
-    def _path(self, submission: Submission) -> Path:
-        return self.folder / f"{row_key(submission.name)}.json"
-
-    def get(self, submission: Submission) -> Outcome | None:
-        stored = _load(self._path(submission))
-        if (stored.get("file"), stored.get("tests")) != (submission.fingerprint, self.tests):
-            return None
-        outcome = Outcome(**stored["outcome"])
-        return None if outcome.incidents and stored["limits"] != self.limits else outcome
-
-    def put(self, submission: Submission, outcome: Outcome) -> None:
-        known = {"file": submission.fingerprint, "tests": self.tests, "limits": self.limits}
-        _store(self._path(submission), **known, outcome=asdict(outcome))
 
 
 def _report(
     folder: Path,
     assignment: Assignment,
     rows: list[Row],
-    submissions: list[Submission],
+    entries: list[Entry],
     outcomes: dict[str, Outcome],
-) -> None:
+) -> dict[str, str]:
+    """Write the marking pages and the feedback, and return each submission's feedback."""
     done = [
-        (row, each, outcomes.get(each.name, Outcome()))
-        for row, each in zip(rows, submissions, strict=False)
-        if each.problem or each.name in outcomes
+        (row, entry.submission, outcomes.get(entry.submission.name, Outcome()))
+        for row, entry in zip(rows, entries, strict=False)
+        if counts(row) and "waiting" not in flags(row)
     ]
-    files = {folder / "feedback" / reports.feedback_name(each[1].name): each for each in done}
-    for path, each in files.items():
-        write_atomically(path, reports.feedback(*each, assignment).encode(errors="replace"))
+    feedback = {each[1].name: reports.feedback(*each, assignment) for each in done}
+    files = {folder / "feedback" / reports.feedback_name(k): text for k, text in feedback.items()}
+    for path, text in files.items():
+        write_atomically(path, text.encode(errors="replace"))
     for stale in set((folder / "feedback").glob(f"*-{'[0-9a-f]' * 6}.txt")) - set(files):
         stale.unlink()
+    pages, earlier = folder / "marking", folder / "marking-earlier"
+    if lost := sum(not (each.cells or each.problem) for _, each, _ in done):
+        if pages.is_dir() and not earlier.exists():
+            shutil.copytree(pages, earlier)
+        print(
+            f"No copy was kept of {lost} earlier notebooks. Their rows stand"
+            f"{f', and their answers are in {earlier}' if earlier.exists() else ''}. "
+            "Grade their folder again to put them on the new marking pages."
+        )
     reports.write_pages(
-        folder / "marking", assignment, [each for each in done if not each[1].problem]
+        pages,
+        assignment,
+        [each for each in done if each[1].content or each[1].cells or each[1].files],
     )
+    return feedback
+
+
+def update(
+    assignment: Assignment,
+    folder: Path | None,
+    out: Path,
+    *,
+    roster: Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    late: bool | None = None,
+    penalty: str | None = None,
+    limits: Limits = Limits(),  # noqa: B008 (it is frozen)
+    workers: int = 2,
+) -> Graded:
+    """Add ``folder``, if any, to what was graded before, and rewrite the gradebook and reports."""
+    if out.is_dir() or out.suffix.lower() in _WORKBOOKS:
+        raise CourseError(f"the gradebook {out} must name a CSV file, such as gradebook.csv.")
+    if (columns or encoding) and not roster:
+        raise CourseError("--column and --encoding describe the class list. Give --roster too.")
+    files = files_of(out)
+    before = state.load(files / "state" / "roster.json")
+    source = str(roster.resolve()) if roster else before.get("source", "")
+    if roster:
+        students = rosters.read(roster, columns=columns, encoding=encoding)
+    else:
+        students = [Student(**each) for each in before.get("students", [])]
+    listed = Roster(students) if students else None
+    penalty = before.get("penalty", "") if penalty is None else penalty
+
+    def gradebook() -> Gradebook:
+        return Gradebook(out, assignment, listed, late_penalty=penalty)
+
+    archive = Archive(files / "kept", assignment)
+    book = gradebook()  # refuse somebody else's file before anything is written
+    skip = {out.resolve(), files.resolve(), Path(source)}
+    match = listed.match if listed else None
+    found = collect(folder, assignment, skip=skip, match=match) if folder else []
+    if folder and not found:
+        raise CourseError(f"{folder} holds no submissions.")
+    archive.adopt(book.recorded([*archive.work, *(each.name for each in found)]))
+    if folder:
+        archive.add(folder.resolve(), found, late=late)
+    state.store(
+        files / "state" / "roster.json",
+        source=source,
+        students=[asdict(each) for each in students],
+        penalty=penalty,
+    )
+    if out.exists():
+        write_atomically(files / "previous.csv", out.read_bytes())
+
+    results, entries = state.Results(files / "state", assignment), archive.entries()
+    outcomes, waiting = {}, []
+    for index, entry in enumerate(entries):
+        each = entry.submission
+        # Today's limits are for today's folder, and take no points from an earlier one.
+        allowed = limits if each.name in archive.present else results.limits(each)
+        if each.problem:
+            continue
+        if outcome := results.last(each) if entry.status else results.get(each, allowed):
+            outcomes[each.name] = outcome
+        else:
+            waiting.append((index, allowed))
+    line = f"{len(entries)} submissions: {len(waiting)} to grade, {len(outcomes)} unchanged."
+    if folder and (others := len(entries) - len(archive.present)):
+        line += f" Kept from earlier folders: {others}."
+    print(line, flush=True)
+
+    def write() -> list[Row]:
+        # The file is read again each time, as marks may be saved into it while we grade.
+        scored = [_scored(e, outcomes.get(e.submission.name), assignment) for e in entries]
+        return gradebook().update(scored)
+
+    rows, stop, pool = write(), threading.Event(), ThreadPoolExecutor(workers)
+    try:
+        running = {
+            pool.submit(runner.run, entries[i].submission, assignment, allowed, stop): (i, allowed)
+            for i, allowed in waiting
+        }
+        for count, future in enumerate(as_completed(running), 1):
+            index, allowed = running[future]
+            outcomes[entries[index].submission.name] = future.result()
+            results.put(entries[index].submission, allowed, future.result())
+            rows = write()
+            row = rows[index]
+            score = f"{row.get('score', '?')} / {row['max_score']}"
+            line = f"{row['submission']}: {score}, {row['status']}"
+            print(f"[{count}/{len(waiting)}] {printable(line)}", flush=True)
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+        feedback = _report(files, assignment, rows, entries, outcomes)
+    return Graded(rows, entries, students, feedback)
+
+
+def describe(row: Row) -> str:
+    student = f"{row.get('name', '')} ({row['student_id']})" if row.get("student_id") else ""
+    return ", ".join(filter(None, [student.strip(), row["submission"]]))
 
 
 def grade(
@@ -125,65 +215,38 @@ def grade(
     out: Path,
     *,
     roster: Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    late: bool | None = None,
+    penalty: str | None = None,
     limits: Limits = Limits(),  # noqa: B008 (it is frozen)
     workers: int = 2,
 ) -> list[Row]:
-    """Bring the gradebook ``out``, and the folder of reports beside it, up to date."""
-    if out.is_dir() or out.suffix.lower() in _WORKBOOKS:
-        raise CourseError(f"--out {out} must name a CSV file, such as gradebook.csv.")
-    unread = _newer_workbooks(out)
-    files = out.with_name(f"{out.stem}-files")
-    state = _load(files / "state" / "roster.json")
-    students = rosters.read(roster) if roster else [Student(**s) for s in state.get("students", [])]
-    listed = Roster(students) if students else None
-    Gradebook(out, assignment, listed)  # refuse somebody else's file before anything is written
-    source = str(roster.resolve()) if roster else state.get("source", "")
-    submissions = collect(folder, assignment, skip={out.resolve(), files.resolve(), Path(source)})
-    if not submissions:
-        raise CourseError(f"{folder} holds no submissions.")
-    _store(files / "state" / "roster.json", source=source, students=[asdict(s) for s in students])
-    if out.exists():
-        write_atomically(files / "previous.csv", out.read_bytes())
+    """Bring the gradebook ``out``, and the folder of reports beside it, up to date.
 
-    results = _Results(files / "state", assignment, limits)
-    runnable = [each for each in submissions if not each.problem]
-    outcomes = {each.name: kept for each in runnable if (kept := results.get(each))}
-    waiting = [each for each in runnable if each.name not in outcomes]
-    print(
-        f"{len(submissions)} submissions: {len(waiting)} to grade, {len(outcomes)} unchanged.",
-        flush=True,
-    )
-
-    def write() -> list[Row]:
-        # The file is read again each time, as marks may be saved into it while we grade.
-        entries = [_entry(each, outcomes.get(each.name), assignment) for each in submissions]
-        return Gradebook(out, assignment, listed).update(entries)
-
-    rows, stop, pool = write(), threading.Event(), ThreadPoolExecutor(workers)
-    try:
-        running = {
-            pool.submit(runner.run, each, assignment, limits, stop): each for each in waiting
-        }
-        for count, future in enumerate(as_completed(running), 1):
-            submission = running[future]
-            outcomes[submission.name] = future.result()
-            results.put(submission, future.result())
-            rows = write()
-            row = rows[submissions.index(submission)]
-            score = f"{row.get('score', '?')} / {row['max_score']}"
-            line = f"{row['submission']}: {score}, {row['status']}"
-            print(f"[{count}/{len(waiting)}] {_printable(line)}", flush=True)
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
-        _report(files, assignment, rows, submissions, outcomes)
-
+    ``late`` says that this folder's newest files are late, and ``penalty`` what late work loses:
+    points, or a percentage such as "10%". Both are remembered, as the roster is.
+    """
+    unread, files = newer_workbooks(out), files_of(out)
+    rows = update(
+        assignment,
+        folder,
+        out,
+        roster=roster,
+        columns=columns,
+        encoding=encoding,
+        late=late,
+        penalty=penalty,
+        limits=limits,
+        workers=workers,
+    ).rows
     for row in rows:
-        if row["status"] not in ("graded", ""):  # a row that was added by hand has none
-            who = row["submission"] or f"{row.get('name', '')} ({row.get('student_id', '')})"
-            print(_printable(f"Look at {who}: {row['status']}. {row.get('details', '')}".strip()))
-    flags = Counter(flag for row in rows for flag in row["status"].split("; ") if flag)
-    print(f"Wrote {out}: {', '.join(f'{count} {flag}' for flag, count in flags.items())}.")
+        # A row that was added by hand has no status.
+        if row["status"] not in ("graded", "") and "ignored" not in flags(row):
+            who = row["submission"] or describe(row)
+            print(printable(f"Look at {who}: {row['status']}. {row.get('details', '')}".strip()))
+    seen = Counter(flag for row in rows for flag in flags(row))
+    print(f"Wrote {out}: {', '.join(f'{count} {flag}' for flag, count in seen.items())}.")
     print(f"Answers to mark are in {files / 'marking'}, and feedback in {files / 'feedback'}.")
     for copy in unread:
         print(f"Warning: marks in {copy} are not read. Save it as CSV over {out}, and run again.")

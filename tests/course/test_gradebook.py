@@ -1,4 +1,4 @@
-"""Rosters, gradebooks and handed-in files, with no notebook run."""
+"""The gradebook as a file that the grader and the instructor share, with no notebook run."""
 
 import csv
 import os
@@ -8,12 +8,11 @@ from pathlib import Path
 import pytest
 
 from course import CourseError
-from course.grading import reports, roster
+from course.grading import roster
 from course.grading.grade import grade
 from course.grading.gradebook import Entry, Gradebook
 from course.grading.roster import Roster
-from course.grading.runner import Outcome
-from course.grading.submissions import Cell, Submission, collect
+from course.grading.submissions import Submission
 
 CANVAS = """Student,ID,SIS User ID,SIS Login ID,Section
     Points Possible,,,,
@@ -100,6 +99,44 @@ def test_doubtful_marks_are_flagged_and_none_is_lost(update, path):
     assert update(entry("b.ipynb", file="b"))[0]["status"] == "graded"
 
 
+@pytest.mark.parametrize(
+    ("typed", "score", "total", "status"),
+    [
+        ({"q3": "77.5"}, "3", "", "graded; check marks"),
+        ({"q3": "2", "q1": "30"}, "", "", "graded; check marks"),
+        ({"q3": "2", "score": "60"}, "60", "", "graded; check marks"),
+        ({"q3": "2", "total": "90"}, "3", "90", "graded; check marks"),
+        ({"q3": "2", "penalty": "-1"}, "3", "", "graded; check marks"),
+        ({"q3": "2", "penalty": "some"}, "3", "", "graded; check marks"),
+        ({"q3": "2", "counts": "perhaps"}, "3", "", "graded; check marks"),
+        ({"q3": "2", "penalty": "1,5"}, "3", "3.5", "graded"),
+        ({"q3": "2", "penalty": "10.00%"}, "3", "4.1", "graded"),
+        ({"q3": "2", "penalty": "8"}, "3", "0", "graded"),
+        ({"q3": "2", "penalty": "1", "total": "5"}, "3", "5", "graded"),
+        ({"q3": "2", "counts": "No"}, "3", "", "graded; ignored"),
+    ],
+)
+def test_what_the_entries_add_up_to(update, path, typed, score, total, status):
+    update(entry("a.ipynb"))
+    edit(path, {0: typed})
+    for _ in range(2):
+        (row,) = update(entry("a.ipynb"))
+        assert (row.get("score", ""), row.get("total", ""), row["status"]) == (score, total, status)
+        assert typed.items() <= row.items()
+
+
+def test_marks_for_a_replaced_file_give_no_total_until_they_are_confirmed(update, path):
+    update(entry("a.ipynb"))
+    edit(path, {0: {"q3": "2"}})
+    for _ in range(2):
+        (row,) = update(entry("a.ipynb", file="b"))
+        assert (row["q3"], row.get("total")) == ("2", None)
+    edit(path, {0: {"status": "graded"}})
+    for _ in range(2):
+        (row,) = update(entry("a.ipynb", file="b"))
+        assert (row["status"], row["total"]) == ("graded", "5")
+
+
 def test_the_first_format_still_opens(update, path):
     shutil.copy(Path(__file__).with_name("format-1.csv"), path)
     (row,) = update(entry("=1+1.ipynb", 0, 0))
@@ -109,7 +146,7 @@ def test_the_first_format_still_opens(update, path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format=1", "format=2", "later release"),
+        ("format=2", "format=3", "later release"),
         ("assignment=toy", "assignment=other", "gradebook of other"),
         ("submission,", "item,", "not a gradebook"),
     ],
@@ -132,7 +169,8 @@ def test_names_are_never_formulas(update, path):
 
 
 def test_missing_and_duplicate_submissions_and_an_id_typed_in(update, path, listed):
-    entries = [entry(name) for name in ("alovelace.ipynb", "alovelace (1).ipynb", "hw.ipynb")]
+    names = ("alovelace.ipynb", "alovelace (1).ipynb", "hw.ipynb")
+    entries = [entry(name, file=str(number)) for number, name in enumerate(names)]
     rows = update(*entries, listed=listed)
     assert [row["status"] for row in rows] == ["graded; duplicate"] * 2 + [
         "graded; not on roster"
@@ -142,31 +180,16 @@ def test_missing_and_duplicate_submissions_and_an_id_typed_in(update, path, list
     for _ in range(2):
         rows = update(*entries, listed=listed)
         assert [row["student_id"] for row in rows] == [f"0012{n}" for n in (3, 3, 4, 5, 6, 7)]
+    edit(path, {0: {"counts": "yes"}})
+    statuses = [row["status"] for row in update(*entries, listed=listed)[:2]]
+    assert statuses == ["graded", "graded; superseded"]
 
 
-def test_answers_are_found_without_metadata_and_stay_text(tmp_path, toy, notebook):
-    code, heading = "def first(): ...", f"md:{toy.manual[0].prompt}"
-    texts = {
-        "<b>a": notebook(code, heading, "md:As $a<b$, <script>x()</script>", "md:A second cell."),
-        "b": notebook(code, f"{heading}\n\nTyped under the question."),
-        "c": notebook(code, "md:Elsewhere.", heading, f"md:{toy.handed_out[-1]}"),
-    }
-    for name, text in texts.items():
-        (tmp_path / f"{name}.ipynb").write_text(text)
-    found = collect(tmp_path, toy, skip=set())
-    reports.write_pages(tmp_path, toy, [({"submission": s.name}, s, Outcome()) for s in found])
-    aside, a, b, c = (tmp_path / "q3.html").read_text(encoding="utf-8").split("<article>")
-    assert "Right: 3" in aside
-    assert "&lt;b&gt;a.ipynb" in a and "<script" not in a and r"\(a&lt;b\)" in a and "second" in a
-    assert "Typed under" in b
-    assert "No answer was found" in c
-
-
-def test_an_equation_without_dollars_reaches_the_marker_whole(tmp_path, toy):
-    equation = "\\begin{align}\na*b*c \\\\ d<e\n\\end{align}"
-    cells = [Cell("markdown", f"{toy.manual[0].prompt}\n\nWe have\n{equation}\nas claimed.", [])]
-    reports.write_pages(tmp_path, toy, [({}, Submission("a", cells), Outcome())])
-    assert equation.replace("<", "&lt;") in (tmp_path / "q3.html").read_text(encoding="utf-8")
+def test_a_missing_student_s_mark_follows_them_to_another_id(update, path, listed):
+    update(entry("enoether.ipynb"), listed=Roster([roster.Student("alovelace", "", [])]))
+    edit(path, {1: {"total": "7"}})
+    rows = update(entry("enoether.ipynb"), listed=listed)
+    assert (rows[1]["student_id"], rows[1]["total"], len(rows)) == ("00123", "7", 5)
 
 
 def test_marks_saved_as_a_workbook_are_not_passed_over_in_silence(tmp_path, path, toy, capsys):
@@ -190,12 +213,3 @@ def test_a_row_of_averages_is_kept_and_raises_no_flag(tmp_path, path, toy, capsy
     path.write_text(path.read_text() + "Average,4.5\n")
     assert grade(toy, tmp_path / "in", path)[-1]["score"] == "4.5"
     assert "Look at Average" not in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(("errors", "shown"), [({}, "drawn"), ({"2": "NameError"}, "saved")])
-def test_a_saved_figure_beats_one_from_a_failed_run(tmp_path, toy, errors, shown):
-    cells = [Cell("markdown", toy.manual[0].prompt, []), Cell("code", "plot()", ["data:saved"])]
-    outcome = Outcome(errors=errors, plots={"2": ["data:drawn"]})
-    reports.write_pages(tmp_path, toy, [({}, Submission("a", cells), outcome)])
-    page = (tmp_path / "q3.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 1 and f'src="data:{shown}"' in page

@@ -1,0 +1,68 @@
+"""Decide which of a student's submissions counts."""
+
+from dataclasses import dataclass
+
+from course.grading.submissions import Submission
+
+FLAGS = ("duplicate", "superseded", "ignored")
+#: A file with one of these problems was never meant to replace a notebook.
+_EXTRAS = ("not a notebook", "no notebook")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """``arrived`` orders the runs of the grader. ``counts`` is the instructor's yes or no."""
+
+    submission: Submission
+    arrived: int
+    student: str
+    counts: str
+
+
+def author(submission: Submission, original: str) -> str:
+    """What tells students apart when no roster does."""
+    if submission.site_id:
+        return f"{submission.site} {submission.site_id}"
+    return f"{original or submission.name} / {submission.signature}"
+
+
+def _candidates(attempts: list[Attempt]) -> list[Attempt]:
+    """The one attempt that counts, or the several between which the instructor must choose."""
+    if chosen := [each for each in attempts if each.counts == "yes"]:
+        # A yes may have been typed before a newer file came, so it does not overrule that one.
+        newest = max(each.arrived for each in chosen)
+        return chosen + [each for each in attempts if each.arrived > newest]
+    attempts = [each for each in attempts if each.submission.problem not in _EXTRAS] or attempts
+    dated = all(each.submission.attempt for each in attempts)
+
+    def latest(some: list[Attempt]) -> list[Attempt]:
+        times = [(e.submission.attempt,) if dated else (e.submission.late, e.arrived) for e in some]
+        return [each for each, time in zip(some, times, strict=True) if time == max(times)]
+
+    last, sound = latest(attempts), latest([e for e in attempts if not e.submission.problem])
+    if not sound:
+        return last[:1]
+    if len({each.submission.fingerprint for each in sound}) == 1:
+        sound = sound[:1]
+    damaged = [each for each in last if each.submission.problem]
+    return sound + damaged if damaged == last else sound
+
+
+def judge(attempts: list[Attempt]) -> list[tuple[str, str]]:
+    """A flag and advice for each attempt. Both are empty for one that counts."""
+    students: dict[str, list[Attempt]] = {}
+    for each in attempts:
+        if each.counts != "no":
+            students.setdefault(each.student, []).append(each)
+    best = {who: [e.submission.name for e in _candidates(some)] for who, some in students.items()}
+    verdicts = []
+    for each in attempts:
+        if each.counts == "no":
+            verdicts.append(("ignored", ""))
+        elif each.submission.name not in (names := best[each.student]):
+            verdicts.append(("superseded", f"It gives way to {' or '.join(names)}."))
+        elif len(names) > 1:
+            verdicts.append(("duplicate", "Keep one: type no under counts in the others."))
+        else:
+            verdicts.append(("", ""))
+    return verdicts

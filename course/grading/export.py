@@ -1,0 +1,313 @@
+"""Write marks and feedback as a course site takes them back.
+
+Canvas: lib/gradebook_importer.rb, and infer_comment_context_from_filename in its Assignment model.
+Moodle: mod/assign/feedback/offline and file, and grade/import/csv.
+"""
+
+import json
+import re
+import zipfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from io import BytesIO
+from pathlib import Path, PurePosixPath
+
+from course import CourseError
+from course.assignment import Assignment
+from course.grading import grade, sites, tables
+from course.grading.gradebook import EXCUSED, STALE, Row, counts, flags, penalty, set_by_hand
+from course.grading.roster import Student, key
+from course.grading.submissions import Submission
+from course.grading.tables import Table, number, words
+from iccl._runtime import write_atomically
+
+_UNMATCHED = {"not on roster", "ambiguous name"}
+_UNSETTLED = {"waiting", "duplicate", "check marks", STALE, *_UNMATCHED}
+
+
+@dataclass(frozen=True)
+class _Mark:
+    """A row that counts. ``site_id`` is what the site calls its student, if that is known."""
+
+    row: Row
+    submission: Submission
+    student: Student
+    site_id: str = ""
+    text: str = ""
+
+    def listed(self, heading: str) -> str:
+        """The student's entry in the class list, under a heading that fits this pattern."""
+        cells = self.student.columns.items()
+        return next((text for name, text in cells if re.fullmatch(heading, words(name))), "")
+
+
+def _zipped(files: Mapping[str, bytes]) -> bytes:
+    packed = BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def _plain(name: str) -> str:
+    """Both sites split a file's name at underscores and look for numbers, so this has neither."""
+    return "-".join(re.findall(r"[a-z]+", words(name)))[:40] or "student"
+
+
+def _canvas_id(mark: _Mark) -> str:
+    """Any class list may have a column ID, but only Canvas's own has Canvas's ids in it."""
+    headings, columns = sites.SITES["canvas"].listed, mark.student.columns
+    return columns[headings[0]] if columns.keys() >= set(headings) else ""
+
+
+def _canvas_table(marks: list[_Mark], title: str, out_of: str) -> Table:
+    # Only the heading "TITLE (ID)" or the exact title finds the assignment without asking.
+    named = rf"{re.escape(words(title))} \d+"
+    found = [each for each in marks[0].student.columns if re.fullmatch(named, words(each))]
+    rows = [["Points Possible", "", "", "", "", out_of]]
+    for mark in marks:
+        # An id of the wrong kind matches nobody, and Canvas then tries the name.
+        sis = mark.listed("sis user id") or ("" if mark.site_id else mark.student.id)
+        login, section = mark.listed("sis login id"), mark.listed("section")
+        rows.append([mark.student.name, mark.site_id, sis, login, section, mark.text])
+    heading = found[0] if len(found) == 1 else title
+    return Table(["Student", "ID", "SIS User ID", "SIS Login ID", "Section", heading], rows)
+
+
+def _canvas_file(mark: _Mark, text: str) -> dict[str, bytes]:
+    """Canvas returns it under the name of the student's own file, so it must be of that kind."""
+    if not mark.submission.attempt:
+        return {}
+    stem = f"{_plain(mark.student.name)}_{mark.site_id}_{mark.submission.attempt}_feedback"
+    kind = PurePosixPath(mark.submission.name).suffix.lower()
+    if ".zip" in mark.submission.name.lower():
+        return {f"{stem}.zip": _zipped({"feedback.txt": text.encode()})}
+    if not (kind == ".ipynb" or mark.submission.cells):
+        return {}
+    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
+    source = f"{fence}text\n{text.rstrip()}\n{fence}".splitlines(keepends=True)
+    cells = [{"cell_type": "markdown", "metadata": {}, "source": source}]
+    notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+    return {f"{stem}.ipynb": json.dumps(notebook, indent=1, ensure_ascii=False).encode()}
+
+
+def _moodle_id(mark: _Mark) -> str:
+    found = re.fullmatch(r"Participant (\d+)", mark.listed("identifier"))
+    return found[1] if found else ""
+
+
+def _moodle_table(marks: list[_Mark], title: str, out_of: str) -> Table:
+    theirs = marks[0].listed("maximum grade")
+    if number(theirs) not in (None, number(out_of)):
+        raise CourseError(
+            f"Moodle marks this out of {theirs}, and the gradebook out of {out_of}. "
+            f"Give --out-of {theirs}, or change it in Moodle and give a new worksheet as --roster."
+        )
+    # Moodle passes over a mark that was changed there after this time.
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    header = ["Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)"]
+    rows = [[f"Participant {m.site_id}", m.student.name, m.text, out_of, now] for m in marks]
+    # The gradebook's own import gives a row with no address to the student in the row above.
+    if all(emails := [mark.listed("e ?mail( address)?") for mark in marks]):
+        header, rows = (
+            [*header, "Email address"],
+            [[*r, e] for r, e in zip(rows, emails, strict=True)],
+        )
+    return Table(header, rows)
+
+
+def _moodle_file(mark: _Mark, text: str) -> dict[str, bytes]:
+    folder = f"{_plain(mark.student.name)}_{mark.site_id}_assignsubmission_file_"
+    return {f"{folder}/feedback.txt": text.encode()}
+
+
+@dataclass(frozen=True)
+class _Site:
+    """``by_name`` says that it can find a student without its id; ``excuses``, that it reads EX."""
+
+    listed_id: Callable[[_Mark], str]
+    table: Callable[[list[_Mark], str, str], Table]
+    file: Callable[[_Mark, str], dict[str, bytes]]
+    by_name: bool
+    excuses: bool
+    class_list: str
+    steps: str
+
+
+_SITES = {
+    "canvas": _Site(
+        _canvas_id,
+        _canvas_table,
+        _canvas_file,
+        by_name=True,
+        excuses=True,
+        class_list="the export of Canvas's gradebook",
+        steps="Give the marks to Grades > Import, and the zip to the assignment's Re-Upload "
+        "Submissions. Canvas adds a comment for each upload of the zip.",
+    ),
+    "moodle": _Site(
+        _moodle_id,
+        _moodle_table,
+        _moodle_file,
+        by_name=False,
+        excuses=False,
+        class_list="the assignment's grading worksheet, in English,",
+        steps='With Moodle in English, give the marks to "Upload grading worksheet", and then the '
+        'zip to "Upload multiple feedback files in a zip".',
+    ),
+}
+
+
+def _marks(graded: grade.Graded, name: str) -> list[_Mark]:
+    students, marks = {each.id: each for each in graded.students}, []
+    for index, row in enumerate(graded.rows):
+        work = graded.entries[index].submission if index < len(graded.entries) else Submission("")
+        if counts(row):
+            student = students.get(row.get("student_id", ""))
+            mark = _Mark(row, work, student or Student("", work.owner or work.name, []))
+            sent_by = work.site_id if work.site == name else ""
+            marks.append(replace(mark, site_id=_SITES[name].listed_id(mark) or sent_by))
+    return marks
+
+
+def _doubt(mark: _Mark, assignment: Assignment) -> str:
+    """Why a row's total is not yet the student's mark."""
+    row, status = mark.row, flags(mark.row)
+    if _UNSETTLED & set(status):
+        return f"{row['status']}. {row['details']}"
+    if not row.get("total"):
+        unmarked = [q.name for q in assignment.questions if not row.get(q.name)]
+        return f"no mark for {', '.join(unmarked)}. {row['details']}"
+    typed = set_by_hand(row) - {"penalty"}
+    overruled = typed - {q.name for q in assignment.manual}
+    unfair = any(flag == "other version" or flag.startswith(grade.NEEDS) for flag in status)
+    unjudged = (unfair and not overruled) or (mark.submission.problem and not typed)
+    if unjudged and row.get("counts", "").lower() != "yes":
+        advice = f"To accept its total of {row['total']}, type yes under counts."
+        return f"{row['status']}. {row['details']} {advice}"
+    return ""
+
+
+def _unused(row: Row, rows: list[Row]) -> list[Row]:
+    """The same student's other rows, but for those that the instructor has set aside."""
+    return [
+        other
+        for other in rows
+        if row.get("student_id") and other.get("student_id") == row["student_id"]
+        if not counts(other) and other.get("counts", "").lower() != "no"
+    ]
+
+
+def _is_absent(row: Row) -> bool:
+    settled = set_by_hand(row) - {"penalty"} or row.get("counts", "").lower() == "yes"
+    return "missing" in flags(row) and not settled
+
+
+def _obstacle(mark: _Mark, marks: list[_Mark], rows: list[Row], site: _Site) -> str:
+    """Why a mark might reach the wrong student, or might wrongly call one absent."""
+    others = [each for each in marks if each is not mark]
+    if _is_absent(mark.row):
+        if _unused(mark.row, rows):
+            return "missing, but another row has entries for them. Type their total in this one."
+        if any(_UNMATCHED & set(flags(each.row)) for each in others):
+            return "missing, but a file that matches nobody may be theirs."
+    if mark.site_id and any(each.site_id == mark.site_id for each in others):
+        return f"another row has the site's id {mark.site_id} too. Check their student_id."
+    namesakes = (key(each.student.name) == key(mark.student.name) for each in others)
+    if not (mark.site_id or (site.by_name and mark.student.id and not any(namesakes))):
+        return f"the site's id for this student is not known. Give {site.class_list} as --roster."
+    if mark.row["total"].upper() == EXCUSED and not site.excuses:
+        return "excused, which must be entered on the site."
+    return ""
+
+
+def _note(mark: _Mark, rows: list[Row]) -> str:
+    """What the instructor should know of a mark that does go out."""
+    row = mark.row
+    notes = [flag for flag in flags(row) if flag != "graded"]
+    notes += (
+        [f"penalty {penalty(row):g}"] if penalty(row) and "total" not in set_by_hand(row) else []
+    )
+    notes += [] if mark.site_id else ["matched on the site by student_id or name"]
+    for other in _unused(row, rows):
+        notes.append(f"the row of {other['submission'] or 'missing work'} is not used")
+    return "; ".join(notes)
+
+
+def export(
+    assignment: Assignment,
+    gradebook: Path,
+    site: str,
+    *,
+    roster: Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    title: str | None = None,
+    out_of: float | None = None,
+    skip_missing: bool = False,
+) -> list[Row]:
+    """Add up the gradebook, and write the settled marks and their feedback for ``site``.
+
+    Return the rows that are not settled. These get no line at all, as Canvas takes a blank cell to
+    erase a mark. ``out_of`` scales the marks, and ``title`` is the assignment's name on Canvas.
+    """
+    if site not in _SITES:
+        raise CourseError(f"there is no export for {site!r}. Choose from {', '.join(_SITES)}.")
+    if not gradebook.is_file():
+        raise CourseError(f"there is no gradebook {gradebook}. Grade first, or give --gradebook.")
+    for copy in grade.newer_workbooks(gradebook):
+        raise CourseError(
+            f"{copy} is newer than {gradebook}, and its marks are not read. "
+            f"Save it as CSV over {gradebook}, or move it away."
+        )
+    graded = grade.update(
+        assignment, None, gradebook, roster=roster, columns=columns, encoding=encoding
+    )
+    folder = grade.files_of(gradebook) / site
+    table, packed = folder / "marks.csv", folder / "feedback.zip"
+    for earlier in (table, packed):  # so that a refusal leaves nothing out of date to upload
+        earlier.unlink(missing_ok=True)
+
+    way, marks = _SITES[site], _marks(graded, site)
+    most = sum(question.points for question in assignment.questions)
+    ready, left_out, lines, files = [], [], [], dict[str, bytes]()
+    for mark in marks:
+        who, work = grade.describe(mark.row), mark.submission
+        if skip_missing and _is_absent(mark.row):
+            lines.append(f"Note: {who} gets no mark: missing.")
+            continue
+        if reason := _doubt(mark, assignment) or _obstacle(mark, marks, graded.rows, way):
+            left_out.append(mark.row)
+            lines.append(f"Left out {who}: {reason}")
+            continue
+        total = number(mark.row["total"])
+        text = EXCUSED if total is None else f"{round(total * (out_of or most) / most, 2):g}"
+        ready.append(replace(mark, text=text))
+        if note := _note(mark, graded.rows):
+            lines.append(f"Note: {who} gets {text}: {note}.")
+        if feedback := graded.feedback.get(work.name):
+            feedback += f"\nOn the course site: {text} / {out_of:g}\n" if out_of else ""
+            # Canvas hangs feedback on the file that was sent, so it must be this student's own.
+            own = not way.by_name or (work.site, work.site_id) == (site, mark.site_id)
+            found = way.file(mark, feedback.encode(errors="replace").decode()) if own else {}
+            files |= found
+            lines += [] if found else [f"Note: send the feedback of {who} by hand."]
+    for row in graded.rows:
+        if not row.get("record") and row.get("student_id"):
+            left_out.append(row)
+            advice = "Put the student on the roster, and the marks in the row that this gives."
+            lines.append(f"Left out {grade.describe(row)}: a row that was added by hand. {advice}")
+    for line in sorted(lines, key=lambda line: line.startswith("Left out")):
+        print(grade.printable(" ".join(line.split())))
+    if not ready:
+        raise CourseError("no mark is ready to upload.")
+
+    scale = f"{out_of or most:g}"
+    tables.write(table, way.table(ready, title or assignment.name, scale))
+    print(f"Wrote {table}: {len(ready)} marks out of {scale}; {len(left_out)} still to settle.")
+    if files:
+        write_atomically(packed, _zipped(files))
+        print(f"Wrote {packed}: feedback for {len(files)}.")
+    print(f"On the site it must be worth {scale} points, or else give --out-of. {way.steps}")
+    return left_out

@@ -1,0 +1,346 @@
+"""From several folders of work to the course site, through the command, with a stand-in runner."""
+
+import csv
+import json
+import re
+import shutil
+import zipfile
+from datetime import datetime
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from course.__main__ import main
+from course.grading import reports, runner
+from course.grading.runner import Outcome
+
+CANVAS = "Student,ID,SIS User ID,SIS Login ID,Section,Toy (88)\n" + "".join(
+    f'"{name}, Student",4100{n},770{n},s0{n},1,\n' for n, name in enumerate("ABC", 1)
+)
+MOODLE = """Identifier,Full name,Email address,Grade,Maximum Grade
+Participant 3301,=Student_1_A,s01@example.edu,,9.00
+Participant 3302,Student B,s02@example.edu,,9.00
+Participant 3303,Student B,s03@example.edu,,9.00
+"""
+A, B = "astudent_41001_900001_toy.ipynb", "bstudent_41002_900002_toy.ipynb"
+LATE = "cstudent_LATE_41003_900003_toy.ipynb"
+
+
+def read(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def rows():
+    return {row["submission"] or row["student_id"]: row for row in read("gradebook.csv")}
+
+
+def column(name):
+    return {submission: row[name] for submission, row in rows().items()}
+
+
+def type_in(changes, encoding="utf-8"):
+    changed = [row | changes.get(name, {}) for name, row in rows().items()]
+    with open("gradebook.csv", "w", encoding=encoding, errors="replace", newline="") as file:
+        writer = csv.DictWriter(file, changed[0])
+        writer.writeheader()
+        writer.writerows(changed)
+
+
+def feedback(name):
+    return Path("gradebook-files/feedback", reports.feedback_name(name)).read_text("utf-8")
+
+
+def page(folder="marking"):
+    return Path("gradebook-files", folder, "q3.html").read_text("utf-8")
+
+
+def canvas_marks():
+    """By the id in the second column, which is where Canvas looks."""
+    _, *lines = [list(row.values()) for row in read("gradebook-files/canvas/marks.csv")]
+    return {line[1] or line[2]: line[5] for line in lines}
+
+
+def unzipped(site):
+    with zipfile.ZipFile(f"gradebook-files/{site}/feedback.zip") as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The runs so far. A notebook passes, unless its code says "return 0" or imports something."""
+    seen = []
+
+    def run(submission, assignment, limits, stop):
+        seen.append(submission.name)
+        code = submission.cells[0].source + submission.cells[1].source
+        slow = "slow" in code and limits.seconds < 60
+        return Outcome(
+            {"q1/0": None, "q2/0": "" if "return 0" in code or slow else None},
+            incidents=["time limit"] * slow,
+            missing=[name for name in re.findall(r"import (\w+)", code) if not Path(name).exists()],
+        )
+
+    monkeypatch.setattr(runner, "run", run)
+    return seen
+
+
+@pytest.fixture
+def course(tmp_path, monkeypatch, toy, runs):
+    monkeypatch.chdir(tmp_path)
+    Path("built/toy/autograder").mkdir(parents=True)
+    Path("built/toy/autograder/assignment.json").write_text(toy.to_json())
+    Path("class.csv").write_text(CANVAS)
+    return lambda verb, *rest: main([verb, "toy", *rest, "--assignments", "built"])
+
+
+@pytest.fixture
+def hand_in(toy, notebook):
+    def write(path, answer="", code="", name=""):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        cells = [f"md:Name: {name}", f"def first(): ...\n{code}", f"md:{toy.manual[0].prompt}"]
+        text = notebook(*cells, f"md:{answer or 'Answer in ' + Path(path).name[:8]}")
+        Path(path).write_text(text, encoding="utf-8")
+
+    return write
+
+
+@pytest.fixture
+def marked(course, hand_in):
+    """A and B have handed in and been marked, and C is missing."""
+    hand_in(f"in/{A}", "Answer of A")
+    hand_in(f"in/{B}", "Answer of B", "return 0")
+    assert course("grade", "in", "--roster", "class.csv") == 0
+    type_in({A: {"q3": "2.5", "comment": "``` <b>Good</b>"}, B: {"q3": "1"}})
+
+
+@pytest.mark.parametrize("fate", ["kept", "moved", "deleted", "refilled"])
+def test_late_work_adds_and_destroys_nothing(course, hand_in, marked, runs, fate):
+    if fate != "kept":
+        shutil.move("in", "moved") if fate == "moved" else shutil.rmtree("in")
+    late = "in" if fate == "refilled" else "late"
+    hand_in(f"{late}/{LATE}", "Answer of C")
+    assert course("grade", late, "--penalty", "10%") == 0
+    type_in({LATE: {"q3": "3"}, B: {"q3": "2"}})
+    assert course("grade", late) == 0
+    assert column("total") == {A: "8.5", B: "5", LATE: "8.1"}
+    assert column("status") == {A: "graded", B: "graded", LATE: "graded; late"}
+    assert column("penalty") == {A: "", B: "", LATE: "0.9"}
+    assert "5 / 9" in feedback(B) and "8.1 / 9" in feedback(LATE)
+    assert all(f"Answer of {each}" in page() for each in "ABC")
+    assert sorted(runs) == [A, B, LATE]
+    type_in({LATE: {"penalty": "0"}})
+    assert course("export", "canvas") == 0
+    assert canvas_marks() == {"41001": "8.5", "41002": "5", "41003": "9"}
+
+
+@pytest.mark.parametrize("folder", ["in", "moved"])
+def test_a_file_taken_from_its_folder_is_let_go_but_not_its_marks(course, marked, folder):
+    Path("in").rename(folder)
+    Path(folder, B).rename(B)
+    course("grade", folder)
+    assert column("status") == {A: "graded", B: "old row", "7702": "missing", "7703": "missing"}
+    assert "Answer of B" not in page()
+    assert course("export", "canvas") == 1 and "41002" not in canvas_marks()
+    Path(B).rename(Path(folder, B))
+    course("grade", folder)
+    assert column("total") == {A: "8.5", B: "4", "7703": "0"}
+
+
+@pytest.mark.parametrize("folder", ["in", "late"])
+def test_the_latest_counts_and_earlier_marks_stay_in_their_row(course, hand_in, marked, folder):
+    again = "bstudent_41002_900009_toy-1.ipynb"
+    hand_in(f"{folder}/{again}", "Second answer")
+    course("grade", folder)
+    course("grade", "in")
+    assert [rows()[B][k] for k in ("status", "q3", "total")] == ["graded; superseded", "1", ""]
+    assert [rows()[again][k] for k in ("status", "q3", "total")] == ["graded", "", ""]
+    assert B in rows()[again]["details"]
+    assert "Second answer" in page() and "Answer of B" not in page()
+    assert course("export", "canvas") == 1 and "41002" not in canvas_marks()
+    type_in({again: {"q3": "3"}})
+    assert course("export", "canvas") == 0 and canvas_marks()["41002"] == "9"
+    type_in({B: {"counts": "yes"}})
+    assert course("export", "canvas") == 1 and "41002" not in canvas_marks()
+    type_in({again: {"counts": "no"}})
+    assert course("export", "canvas") == 0 and canvas_marks()["41002"] == "4"
+
+
+def test_a_damaged_resubmission_is_the_instructor_s_to_judge(course, marked):
+    Path("in/bstudent_41002_900009_toy.ipynb").write_text('{"cells": [')
+    course("grade", "in")
+    assert rows()[B]["status"] == "graded; duplicate"
+
+
+def test_one_file_name_in_two_folders(course, hand_in):
+    hand_in("in/toy.ipynb", "First", name="Student A")
+    course("grade", "in", "--roster", "class.csv")
+    hand_in("late/toy.ipynb", "Second", name="Student A")
+    course("grade", "late", "--late")
+    hand_in("late/toy.ipynb", name="Student B")
+    for folder in ("late", "in"):
+        course("grade", folder)
+    assert [(row["student_id"], row["status"]) for row in rows().values()] == [
+        ("7701", "graded; superseded"),
+        ("7701", "graded; late"),
+        ("7702", "graded"),
+        ("7703", "missing"),
+    ]
+
+
+def test_a_second_whole_download_makes_only_its_new_work_late(course, hand_in, marked):
+    Path("in").rename("all")
+    hand_in("all/Student C.ipynb")
+    course("grade", "all", "--late", "--penalty", "2")
+    assert column("penalty") == {A: "", B: "", "Student C.ipynb": "2"}
+    course("grade", "all", "--no-late")
+    assert set(column("penalty").values()) == {""}
+
+
+def test_an_older_copy_or_a_spoilt_name_loses_and_adds_no_row(course, hand_in):
+    hand_in("in/李.ipynb")
+    course("grade", "in")
+    type_in({"李.ipynb": {"q3": "1"}}, encoding="cp1252")
+    older = Path("gradebook.csv").read_bytes()
+    hand_in("late/b.ipynb")
+    course("grade", "late")
+    Path("gradebook.csv").write_bytes(older)
+    course("grade", "in")
+    assert column("total") == {"李.ipynb": "7", "b.ipynb": ""}
+
+
+def test_a_late_folder_s_limits_are_its_own(course, hand_in):
+    hand_in("in/a.ipynb", code="slow")
+    hand_in("late/b.ipynb", code="slow")
+    course("grade", "in", "--timeout", "10")
+    course("grade", "late", "--timeout", "99")
+    assert column("score") == {"a.ipynb": "3", "b.ipynb": "6"}
+
+
+def test_a_missing_package_is_named_and_graded_again_once_there(
+    course, hand_in, runs, monkeypatch, tmp_path
+):
+    hand_in(f"in/{A}", code="import rare_package")
+    for _ in range(2):
+        course("grade", "in")
+    assert rows()[A]["status"] == "graded; needs package rare_package" and len(runs) == 1
+    type_in({A: {"q3": "1"}})
+    assert course("export", "canvas") == 2
+    Path("rare_package").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    course("grade", "in")
+    assert rows()[A]["status"] == "graded" and len(runs) == 2
+
+
+def test_canvas_gets_a_row_a_student_and_feedback_that_opens(course, marked, capsys):
+    assert course("export", "canvas") == 0
+    assert Path("gradebook-files/canvas/marks.csv").read_text().splitlines() == [
+        "Student,ID,SIS User ID,SIS Login ID,Section,Toy (88)",
+        "Points Possible,,,,,9",
+        '"A, Student",41001,7701,s01,1,8.5',
+        '"B, Student",41002,7702,s02,1,4',
+        '"C, Student",41003,7703,s03,1,0',
+    ]
+    assert "(7703) gets 0: missing" in capsys.readouterr().out
+    # Canvas takes the first two numbers between underscores for the student and their file.
+    files = {
+        tuple(filter(str.isdigit, name.split("_")))[:2]: content
+        for name, content in unzipped("canvas").items()
+    }
+    assert set(files) == {("41001", "900001"), ("41002", "900002")}
+    returned = json.loads(files["41001", "900001"])
+    nbformat.validate(returned)
+    assert "".join(returned["cells"][0]["source"]) == f"````text\n{feedback(A).rstrip()}\n````"
+    assert course("export", "canvas", "--skip-missing", "--out-of", "100") == 0
+    assert canvas_marks() == {"41001": "94.44", "41002": "44.44"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "reason"),
+    [
+        ({"q3": ""}, "no mark for q3"),
+        ({"q3": "77.5"}, "not a mark from 0 to 3"),
+        ({"total": "90"}, "not a mark from 0 to 9"),
+        ({"student_id": "9999"}, "may be theirs"),
+    ],
+)
+def test_a_doubtful_mark_is_listed_and_gets_no_line(course, marked, capsys, typed, reason):
+    type_in({B: typed})
+    assert course("export", "canvas") == 1
+    assert reason in capsys.readouterr().out
+    assert "41002" not in canvas_marks() and len(unzipped("canvas")) == 1
+
+
+def test_an_unreadable_file_gets_its_0_only_when_the_instructor_says_so(course, marked):
+    Path("in", LATE).write_text("")
+    course("grade", "in")
+    assert course("export", "canvas") == 1 and "41003" not in canvas_marks()
+    type_in({LATE: {"counts": "yes"}, B: {"total": "ex"}})
+    assert course("export", "canvas") == 0
+    assert canvas_marks() == {"41001": "8.5", "41002": "EX", "41003": "0"}
+
+
+def test_canvas_is_never_left_to_choose_between_namesakes(course, hand_in):
+    Path("class.csv").write_text("ID,Name\n7701,Student A\n7702,Student A\n7703,Student C\n")
+    hand_in("in/7701.ipynb")
+    course("grade", "in", "--roster", "class.csv")
+    type_in({"7701.ipynb": {"q3": "1"}})
+    assert course("export", "canvas") == 1
+    assert [(r["ID"], r["SIS User ID"]) for r in read("gradebook-files/canvas/marks.csv")[1:]] == [
+        ("", "7703")
+    ]
+
+
+def test_moodle_gets_a_worksheet_and_a_folder_a_student(course, hand_in, capsys):
+    Path("class.csv").write_text(MOODLE)
+    names = [f"Student {s}_assignsubmission_file_/toy.ipynb" for s in ("A_3301", "B_3303")]
+    for name in names:
+        hand_in(f"in/{name}")
+    course("grade", "in", "--roster", "class.csv")
+    type_in({names[0]: {"q3": "1"}, names[1]: {"q3": "2", "penalty": "0.5"}})
+    assert course("export", "moodle") == 0
+    sheet = read("gradebook-files/moodle/marks.csv")
+    assert sorted(
+        (r["Identifier"], r["Full name"], r["Grade"], r["Email address"]) for r in sheet
+    ) == [
+        ("Participant 3301", "'=Student_1_A", "7", "s01@example.edu"),
+        ("Participant 3302", "Student B", "0", "s02@example.edu"),
+        ("Participant 3303", "Student B", "7.5", "s03@example.edu"),
+    ]
+    assert datetime.fromisoformat(sheet[0]["Last modified (grade)"]).tzinfo
+    assert {tuple(k.split("_")[1:4]): v.decode() for k, v in unzipped("moodle").items()} == {
+        ("3301", "assignsubmission", "file"): feedback(names[0]),
+        ("3303", "assignsubmission", "file"): feedback(names[1]),
+    }
+    Path("class.csv").write_text(MOODLE.replace("9.00", "100.00"))
+    assert course("export", "moodle", "--roster", "class.csv") == 2
+    assert "--out-of 100" in capsys.readouterr().err
+    assert not list(Path("gradebook-files/moodle").iterdir())
+
+
+@pytest.mark.parametrize("folders", [["in", "late"], ["late"], ["late", "in"]])
+def test_a_released_gradebook_keeps_every_mark(course, hand_in, folders):
+    """format-1.zip is a class as the first release graded it, with marks typed in."""
+    with zipfile.ZipFile(Path(__file__).with_name("format-1.zip")) as archive:
+        archive.extractall()
+    typed = {name: (row["q2"], row["q3"], row["comment"]) for name, row in rows().items()}
+    del typed["7702"]
+    late = "bstudent_LATE_41002_900005_toy.ipynb"
+    hand_in(f"late/{late}")
+    for folder in folders:
+        assert course("grade", folder) == 0
+    type_in({late: {"q3": "1"}})
+    assert course("export", "canvas", "--roster", "class.csv") == 0
+    assert {
+        name: tuple(rows()[name][k] for k in ("q2", "q3", "comment")) for name in typed
+    } == typed
+    assert canvas_marks() == {
+        "41001": "8.5",
+        "41002": "7",
+        "41003": "9",
+        "41004": "6.5",
+        "41005": "4",
+    }
+    assert "Clear." in feedback(A) and len(unzipped("canvas")) == 3
+    assert "Answer of A" in page("marking" if "in" in folders else "marking-earlier")
