@@ -29,14 +29,16 @@ _HEADINGS = {
 }
 _KINDS = [kind for kind in _HEADINGS if kind != "other id"]
 _IDENTIFIERS = ("id", "other id", "login", "email")
-#: What a column under an unknown heading holds in every row, if it is of this kind.
+#: A number as a spreadsheet shows it with separators.
+_GROUPED = r"\d{1,3}([,.'\s]\d{3})+"
+#: What a column under an unknown heading holds in most rows, if it is of this kind.
 _CONTENTS = {
     "email": r"[^\s@]+@[^\s@]+",
-    "id": r"(?!\d+[-/]\d\d?[-/]\d+$)(?=.*\d)[#']?\w[\w/-]{2,}(\.0)?|\d[.,]\d+E\+\d+",
+    "id": r"(?!\d+[-/]\d\d?[-/]\d+$)(?=.*\d)[#']?\w[\w/-]{2,}(\.0)?|\d[.,]\d+E\+\d+|" + _GROUPED,
 }
 _CANVAS_ROWS = {"points possible", "test student", "student test", "manual posting", "muted"}
 _SUMMARIES = {"total", "average"}
-_BLANKS = {"", "n a", "none", "null"}
+_BLANKS = {"", "n a", "nan", "none", "null", "div 0", "ref", "value"}
 _HOW = f"--column KIND=HEADING, where KIND is one of {', '.join(_KINDS)}"
 
 Columns = dict[str, list[int]]
@@ -116,8 +118,13 @@ def _student(header: list[str], row: list[str], columns: Columns) -> Student:
     first, last, whole = (" ".join(cells.get(k, [])[:1]) for k in ("first", "last", "name"))
     name = " ".join((f"{first} {last or whole}" if first else whole or last).split())
     known = [each.lstrip("'#") for kind in _IDENTIFIERS for each in cells.get(kind, [])]
-    known = [re.sub(r"^(\d+)[.,]0+$", r"\1", each) for each in known if words(each) not in _BLANKS]
+    known = [
+        re.sub(r"^(\d+)[.,](?!000$)0+$", r"\1", each)
+        for each in known
+        if words(each) not in _BLANKS
+    ]
     aliases = [each.split("@")[0] for each in known]
+    aliases += [re.sub(r"\D", "", each) for each in known if re.fullmatch(_GROUPED, each)]
     # Moodle's worksheet says "Participant 3301", or "Teilnehmer/in3301", where a folder says 3301.
     numbered = r"(?i)(?:participante?|teilnehmer\D{0,4}|[^\W\d]{5,} ) ?(\d+)"
     aliases += [found[1] for each in known if (found := re.fullmatch(numbered, each))]
@@ -140,12 +147,11 @@ def _by_content(table: Table, columns: Columns) -> Columns:
     used = {i for places in columns.values() for i in places}
     found: Columns = {}
     for i in range(len(table.header)):
-        cells = [row[i] for row in rows if row[i]]
-        if i not in used and len(set(cells)) == len(cells) > len(rows) / 2:
-            for kind, pattern in _CONTENTS.items():
-                if all(re.fullmatch(pattern, cell) for cell in cells):
-                    found.setdefault(kind, [i])
-                    break
+        cells = [row[i] for row in rows if words(row[i]) not in _BLANKS]
+        for kind, pattern in _CONTENTS.items():
+            fit = sum(bool(re.fullmatch(pattern, cell)) for cell in cells)
+            if i not in used and len(set(cells)) == len(cells) and fit > len(rows) / 2:
+                found.setdefault(kind, [i])
     return found
 
 

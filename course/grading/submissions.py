@@ -1,6 +1,5 @@
 """Find the submissions in a folder and read them, however they were saved."""
 
-import ast
 import contextlib
 import hashlib
 import io
@@ -14,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from course import checks
 from course.assignment import Assignment
 from course.grading import downloads, extras, sites
 from course.grading.cells import Cell, read_cell
@@ -63,17 +63,6 @@ def _functions(sources: list[str]) -> set[str]:
     return {name for text in sources for name in re.findall(r"(?m)^\s*(?:def +)?(\w+) *[(=]", text)}
 
 
-def _graded_names(assignment: Assignment) -> set[str]:
-    names = set()
-    for case in (case for question in assignment.automatic for case in question.cases):
-        if "function" in case:
-            names.add(case["function"])
-        else:
-            test = ast.parse(case["source"]).body[-1]
-            names |= {node.arg for node in ast.walk(test) if isinstance(node, ast.arg)}
-    return names
-
-
 def read_notebook(name: str, content: bytes, assignment: Assignment) -> Submission:
     """Read the JSON directly: a notebook that fails its schema still has code worth grading."""
     found = Submission(name, fingerprint=hashlib.sha256(content).hexdigest(), content=content)
@@ -93,14 +82,14 @@ def read_notebook(name: str, content: bytes, assignment: Assignment) -> Submissi
         return replace(found, problem="empty notebook", details="Its cells have nothing in them.")
     code = [cell.source for cell in cells if cell.kind == "code"]
     marked = _MARKER.findall("\n".join(code))
-    wanted = _graded_names(assignment)
+    wanted = checks.names([case for question in assignment.automatic for case in question.cases])
     needed = len(wanted) / 2 if marked else 0
     if assignment.name not in marked and len(wanted & _functions(code)) <= needed:
         details = f"It is {marked[0]}." if marked else f"It has no function of {assignment.name}."
         return replace(found, cells=cells[:6], problem="wrong assignment", details=details)
     theirs, ours = (_VERSION.findall("\n".join(each)) for each in (code, assignment.handed_out))
     return replace(
-        found, cells=cells, other_version=bool(theirs and ours and ours[0] not in theirs)
+        found, cells=cells, other_version=bool(theirs and ours and not set(ours) & set(theirs))
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 from course import CourseError
 from course.grading import extras, roster
 from course.grading.roster import Roster
-from course.grading.submissions import collect
+from course.grading.submissions import collect, read_notebook
 
 
 def test_what_is_handed_in(tmp_path, toy, notebook):
@@ -47,6 +47,13 @@ def test_what_is_handed_in(tmp_path, toy, notebook):
         "empty.ipynb": "empty file",
         "other.ipynb": "wrong assignment",
     }
+
+
+def test_a_notebook_from_before_a_question_was_replaced_is_no_other_version(toy, notebook):
+    toy.handed_out.extend(f"# Version of the questions: {each}" for each in "ab")
+    for version, other in zip("abc", [False, False, True], strict=True):
+        content = notebook("def first(): ...", f"# Version of the questions: {version}").encode()
+        assert read_notebook("a.ipynb", content, toy).other_version == other
 
 
 def test_a_class_s_zip_loses_nobody(tmp_path, toy, notebook):

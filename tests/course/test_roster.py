@@ -116,6 +116,13 @@ def test_namesakes_keep_their_ids_under_any_heading(path, header, row, capsys):
     assert f"2 students: id from {heading!r}" in out and "Warning" not in out
 
 
+def test_ids_that_a_spreadsheet_formatted_or_lost(path):
+    path.write_text("Kennung;Name\n7.000;A\n7 702;B\n7703,0;C\n#REF!;D\n#REF!;E\n")
+    listed = Roster(roster.read(path))
+    assert [listed.match(f"{n}.ipynb")[0].name for n in (7000, 7702, 7703)] == ["A", "B", "C"]
+    assert [each.id for each in listed.students[3:]] == ["D", "E"]
+
+
 def test_namesakes_with_no_id_stay_two(path, capsys):
     path.write_text("Name,Seat\nStudent A,left\nStudent A,right\n")
     assert [each.id for each in roster.read(path)] == ["Student A", "Student A (2)"]
