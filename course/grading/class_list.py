@@ -34,7 +34,7 @@ _GROUPED = r"\d{1,3}([,.'\s]\d{3})+"
 #: What a column under an unknown heading holds in most rows, if it is of this kind.
 _CONTENTS = {
     "email": r"[^\s@]+@[^\s@]+",
-    "id": r"(?!\d+[-/]\d\d?[-/]\d+$)(?=.*\d)[#']?\w[\w/-]{2,}(\.0)?|\d[.,]\d+E\+\d+|" + _GROUPED,
+    "id": r"(?!\d+[-/]\d\d?[-/]\d+$)(?=.*\d)[#']?\w[\w/-]{2,}([.,]0+)?|\d[.,]\d+E\+\d+|" + _GROUPED,
 }
 _CANVAS_ROWS = {"points possible", "test student", "student test", "manual posting", "muted"}
 _SUMMARIES = {"total", "average"}
