@@ -1,4 +1,4 @@
-"""The kit from end to end: Otter's build, the folder grader, the Gradescope zip and the site."""
+"""The kit from end to end: the build, the folder grader and the site."""
 
 import csv
 import html
@@ -27,8 +27,9 @@ pytestmark = pytest.mark.slow
 MASTERS = master.find(master.MASTERS)
 SEED = "a seed that only the tests use"
 FIRST = "bayes-layer"
-#: Seconds for a cell where a test needs one to overrun. Ordinary cells need a hundredth of it.
-TIMEOUT = "4"
+#: CPU seconds for a cell where a test needs one to overrun.
+TIMEOUT = "1"
+posix = pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
 
 
 @pytest.fixture(scope="module")
@@ -155,13 +156,11 @@ def test_notebooks_as_they_are_really_saved(built, tmp_path):
         magics=magics,
         huge=huge,
         copied=clean | {"cells": clean["cells"] * 2},
-        reused_name=added(clean, "log_odds = np.zeros(3)", at=len(clean["cells"])),
-        reused_helper=added(clean, "expit = np.zeros(3)", at=len(clean["cells"])),
         pool=added(clean, pool),
         spare_stubs=added(clean, *stubs, "def broken(:", "1 / 0", at=len(clean["cells"])),
         **{"Zoë O'Neil_LATE_12_34 (1)": clean},
     )
-    assert [(row["score"], row["status"]) for row in rows.values()] == [("18", "graded")] * 9
+    assert [(row["score"], row["status"]) for row in rows.values()] == [("18", "graded")] * 7
 
 
 def test_trouble_costs_only_the_question_it_touches(built, tmp_path, capfd):
@@ -175,7 +174,8 @@ def test_trouble_costs_only_the_question_it_touches(built, tmp_path, capfd):
     mark = "# BEGIN SOLUTION"
     notebooks = {k: changed(built, FIRST, ("embed_prompt", mark, v)) for k, v in troubles.items()}
     spawn = (
-        "import subprocess; child = subprocess.Popen(['sleep', '99'])\n"
+        "import subprocess, sys\n"
+        "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(99)'])\n"
         f"with open({str(tmp_path / 'pid')!r}, 'w') as file: file.write(str(child.pid))"
     )
     notebooks["cells"] = added(
@@ -229,6 +229,7 @@ def test_feedback_repeats_no_hidden_input(built, tmp_path):
         assert (str(case["inputs"][0][0][0]) in written) != case["hidden"]
 
 
+@posix
 def test_an_interrupted_run_resumes_and_grades_only_what_changed(built, tmp_path, capsys):
     clean = changed(built, FIRST)
     hand_in(tmp_path, a=clean, b=added(clean, "import time; time.sleep(99)"))
@@ -251,6 +252,7 @@ def test_an_interrupted_run_resumes_and_grades_only_what_changed(built, tmp_path
     assert "0 to grade, 2 unchanged" in capsys.readouterr().out
 
 
+@posix
 def test_ctrl_c_at_the_start_and_a_progress_bar_leave_the_terminal_clean(built, tmp_path):
     hand_in(tmp_path, a=added(changed(built, FIRST), "from tqdm import tqdm; list(tqdm([1]))"))
     command = [sys.executable, "-m", "course", *arguments(built, FIRST, tmp_path)]
@@ -271,36 +273,6 @@ def test_ctrl_c_at_the_start_and_a_progress_bar_leave_the_terminal_clean(built, 
         assert re.fullmatch("Stopped.*\n", process.communicate(timeout=60)[1])
     assert subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stderr == b""
     assert rows_of(tmp_path)["a"]["score"] == "18"
-
-
-def test_the_gradescope_zip_agrees_with_the_folder_grader(built, tmp_path):
-    """Unpack the zip as Gradescope does, and run its own script."""
-    partly = changed(
-        built,
-        FIRST,
-        ("lda_probability", "np.all(y == y[0])", "False"),
-        ("attention_layer", " / examples", ""),
-    )
-    notebooks = {"solution": load(built, FIRST), "partly": partly}
-    rows = grade(built, FIRST, tmp_path, "--timeout", "120", **notebooks)
-    assert [rows[name]["score"] for name in notebooks] == ["18", "14"]
-    for name, notebook in notebooks.items():
-        home = tmp_path / name
-        with zipfile.ZipFile(built / FIRST / "autograder" / f"{FIRST}-autograder.zip") as archive:
-            archive.extractall(home / "source")
-        for folder in ("submission", "results"):
-            (home / folder).mkdir()
-        (home / "submission" / "work.ipynb").write_text(json.dumps(notebook))
-        script = (
-            (home / "source" / "run_otter.py").read_text().replace('"/autograder"', repr(str(home)))
-        )
-        subprocess.run([sys.executable, "-c", script], cwd=home, check=True, capture_output=True)
-        results = json.loads((home / "results" / "results.json").read_text())["tests"]
-        scores = {test["name"]: test["score"] for test in results if "score" in test}
-        assert scores == {f"q{n}": float(rows[name][f"q{n}"]) for n in range(1, 7)}
-        assert [test["name"] for test in results if test["visibility"] != "hidden"] == [
-            "Public Tests"
-        ]
 
 
 def test_a_student_notebook_runs_alone_in_jupyter(built, tmp_path):

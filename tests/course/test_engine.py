@@ -1,0 +1,257 @@
+"""What an answer earns, whatever the rest of its notebook does. A small master keeps it quick."""
+
+import itertools
+import json
+import subprocess
+import sys
+import threading
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from course import checks, gradescope
+from course.assignment import Assignment
+from course.build import build
+from course.grading import runner
+from course.grading.runner import Limits
+from course.grading.submissions import Cell, Submission
+
+QUESTION = """
+## Question {number}: {name} (3 points)
+
+```python
+def {name}(x):
+    # BEGIN SOLUTION
+    return {solution}
+    # END SOLUTION
+```
+
+```python tests
+grade_values({name}, lambda rng, n: (rng.normal(size=n),), public=[dict(n=2)], hidden=[dict(n=5)])
+```
+"""
+SOLUTIONS = {"peak": "np.max(x)", "gaps": "peak(x) - x", "spread": "np.max(gaps(x))"}
+NUMPY = "import numpy as np"
+PEAK, GAPS, SPREAD = (f"def {name}(x):\n    return {code}" for name, code in SOLUTIONS.items())
+WRONG = "def peak(x):\n    return np.min(x)"
+ENDLESS = "def peak(x):\n    while True: pass"
+CHECK = 'self_check("q1")'
+slow = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    text = f"# Small\n\n```python\n{NUMPY}\nshift = 12345  # SOLUTION\n```\n" + "".join(
+        QUESTION.format(number=number, name=name, solution=solution)
+        for number, (name, solution) in enumerate(SOLUTIONS.items(), 1)
+    )
+    (folder / "small.md").write_text(text, encoding="utf-8")
+    build(folder / "small.md", folder, seed="any")
+    return folder / "small"
+
+
+@pytest.fixture(scope="module")
+def small(built):
+    return Assignment.load(built / "autograder" / "assignment.json")
+
+
+def run(assignment, *sources, files=None, seconds=30, **options):
+    """The points for each question, and the outcome."""
+    cells = [Cell("code", source, []) for source in sources]
+    submission = Submission("a", cells, files=files or {})
+    outcome = runner.run(submission, assignment, Limits(seconds), threading.Event(), **options)
+    return [runner.points(outcome, each) for each in assignment.automatic], outcome
+
+
+def test_a_marked_line_is_blanked_like_a_block(built):
+    notebook = (built / "student" / "small.ipynb").read_text(encoding="utf-8")
+    assert '"shift = ..."' in notebook and "12345" not in notebook and "np.max" not in notebook
+
+
+@slow
+@pytest.mark.parametrize("check", [CHECK, ""])
+@pytest.mark.parametrize(
+    "later",
+    [
+        "max = 3",
+        "def top(): pass",
+        "LAST = 0",
+        "np = None",
+        "np.sort = lambda x: x[::-1]",
+        "scale[0] = 2",
+        "del peak",
+        "peak = peak([1.0, 2.0])",
+        f"{WRONG}\n{CHECK}",
+    ],
+)
+def test_no_later_cell_spoils_an_answer(small, later, check):
+    answer = "def peak(x):\n    return scale[0] * max(top(x), -99)"
+    helper = "def top(x):\n    return np.sort(x)[LAST]\nLAST, scale = -1, [1]"
+    assert run(small, NUMPY, answer, helper, check, later)[0] == [3, 0, 0]
+
+
+@slow
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [WRONG, CHECK, PEAK],
+        [WRONG, CHECK, PEAK, CHECK, "del peak"],
+        ["s = [2]\ndef peak(x): return s[0] * max(x)", CHECK, "s[0] = 1"],
+        ["s = [2]\ndef peak(x): return s[0] * max(x)", "s[0] = 1", f"if 1: {CHECK}", "s[0] = 2"],
+        ["def peak(x):\n    %time y = np.sort(x)\n    z = %time y[-1]\n    !ls\n    return z"],
+    ],
+)
+def test_a_mended_or_timed_answer_earns_its_points(small, cells):
+    assert run(small, NUMPY, *cells)[0] == [3, 0, 0]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("source", "earned"),
+    [
+        (f"import lacking as lk, numpy as np\nlk.set_theme()\n{PEAK}", 3),
+        (f"from lacking.a import b, c\nfrom lacking import *\n{NUMPY}\n@b\n@c(d=1)\n{PEAK}", 3),
+        ("import lacking\ndef peak(x: lacking.Array['n'] | None): return max(x)", 3),
+        ("def peak(x):\n    import lacking, numpy\n    return numpy.max(x)", 3),
+        ("try: import lacking\nexcept ImportError:\n    !pip install lacking\npeak = max", 3),
+        (f"try:\n    import lacking\n    {NUMPY}\nexcept ImportError: pass\n{PEAK}", 3),
+        (f"try: import lacking as np\nexcept ImportError: {NUMPY}\n{PEAK}", 3),
+        ("import lacking\ndef peak(x): return lacking.max(x)", 0),
+        ("def peak(x): return __import__('lacking').max(x)", 0),
+    ],
+)
+def test_a_missing_package_is_named_and_costs_only_what_uses_it(small, source, earned):
+    points, outcome = run(small, source)
+    assert (points[0], outcome.missing) == (earned, ["lacking"])
+
+
+@slow
+def test_a_fallback_that_works_is_not_flagged(small):
+    fallback = f"import google.colab\ntry: import lacking as np\nexcept ImportError: {NUMPY}"
+    points, outcome = run(small, fallback, PEAK, GAPS, SPREAD)
+    assert (points, outcome.missing, outcome.carried) == ([3, 3, 3], [], {})
+
+
+@slow
+@pytest.mark.parametrize(
+    ("cells", "earned", "carried"),
+    [
+        ([WRONG, GAPS, SPREAD], [0, 3, 3], {"q2": ["peak"], "q3": ["peak"]}),
+        ([WRONG, "f = peak\ndef gaps(x): return f(x) - x"], [0, 3, 0], {"q2": ["peak"]}),
+        ([WRONG, GAPS, SPREAD, PEAK], [3, 3, 3], {}),
+        ([WRONG, "def gaps(x): return -peak(-x) - x"], [0, 3, 0], {}),
+        ([WRONG, "def gaps(x): return peak(x) + x"], [0, 0, 0], {}),
+        (["def peak(x): return (gaps(x) + x)[0]", "def gaps(x): ..."], [0, 0, 0], {}),
+    ],
+)
+def test_a_mistake_costs_only_its_own_question(small, cells, earned, carried):
+    points, outcome = run(small, NUMPY, *cells)
+    assert (points, outcome.carried) == (earned, carried)
+
+
+@slow
+def test_the_limit_is_on_computing_with_a_backstop_for_waiting(small):
+    points, outcome = run(
+        small,
+        f"{NUMPY}, time\ntime.sleep(0.6)",
+        f"{ENDLESS}\ntime.sleep(99)\n{GAPS}",
+        SPREAD,
+        PEAK,
+        seconds=0.5,
+    )
+    assert (points, outcome.incidents) == ([3, 3, 3], ["time limit"])
+    assert outcome.errors == {"2": "It was stopped after 1 s of waiting."}
+
+
+@slow
+def test_points_earned_before_the_time_for_the_notebook_runs_out_are_kept(small, monkeypatch):
+    hear = runner._Record.hear
+
+    def late(record, message):
+        hear(record, message)
+        if message.get("cell") == 3:
+            monkeypatch.setattr(runner.time, "monotonic", lambda: 1e12)
+
+    monkeypatch.setattr(runner._Record, "hear", late)
+    points, outcome = run(small, NUMPY, PEAK, "while True: pass", GAPS, within=1e6)
+    assert (points, outcome.incidents) == ([3, 0, 0], ["time limit"])
+
+
+@slow
+def test_output_figures_and_files_where_workers_are_spawned(small, monkeypatch):
+    monkeypatch.setattr(runner, "can_fork", lambda: False)
+    points, outcome = run(
+        small,
+        "from helper import peak\nprint(open('data/a.txt').read())\n1 + 1",
+        "import matplotlib.pyplot as plt\nfor _ in range(5): plt.figure().add_subplot().axis('off')",
+        "print('x' * 10**6, 'end')\n3;",
+        "def gaps(x): print(x); plt.plot(x)",
+        files={"helper.py": b"peak = max", "data/a.txt": b"one"},
+    )
+    assert points == [3, 0, 0] and not outcome.errors
+    assert {cell: len(each) for cell, each in outcome.plots.items()} == {"2": 5}
+    assert set(outcome.printed) == {"1", "3"} and outcome.printed["1"] == "one\n2\n"
+    assert len(outcome.printed["3"]) <= 30_000 and outcome.printed["3"].endswith("x end\n")
+
+
+@slow
+def test_earlier_builds_and_earlier_notebooks_are_graded(small, tmp_path):
+    stored = json.loads(small.to_json()) | {"format": 1}
+    for question in stored["questions"]:
+        del question["code"]
+    (tmp_path / "old.json").write_text(json.dumps(stored), encoding="utf-8")
+    assert run(Assignment.load(tmp_path / "old.json"), NUMPY, PEAK, GAPS)[0] == [3, 3, 0]
+    first, second, _ = small.questions
+    cases = [new | {"instead": old} for new, old in zip(second.cases, first.cases, strict=True)]
+    changed = replace(small, questions=[replace(second, cases=cases)])
+    assert [run(changed, NUMPY, each)[0] for each in (PEAK, WRONG)] == [[3], [0]]
+
+
+def test_the_self_check_names_a_faulty_helper_and_warns_of_slowness(small, capsys, monkeypatch):
+    def said(*sources):
+        env = {}
+        exec("\n".join([NUMPY, *sources]), env)
+        checks.report(env, {each.name: each.cases for each in small.questions}, "q3")
+        return capsys.readouterr().out
+
+    assert "may lie in peak" in said(WRONG, GAPS, SPREAD)
+    assert "may lie" not in said(WRONG, "def spread(x): return 0")
+    for seconds in (0, 5):
+        monkeypatch.setattr(checks.time, "process_time", itertools.count(0, seconds).__next__)
+        assert ("it is slow" in said(PEAK, GAPS, SPREAD)) == bool(seconds)
+
+
+def unpack(built, home, **files):
+    """Lay the zip and a student's files out as Gradescope does."""
+    with zipfile.ZipFile(built / "autograder" / "small-autograder.zip") as archive:
+        archive.extractall(home / "source")
+    (home / "submission").mkdir()
+    for name, text in files.items():
+        (home / "submission" / name.replace("_", ".")).write_text(text, encoding="utf-8")
+    return home / "results" / "results.json"
+
+
+@slow
+@pytest.mark.skipif(sys.platform == "win32", reason="Gradescope's scripts are for bash")
+def test_on_gradescope_an_endless_loop_costs_one_question(built, tmp_path, notebook):
+    work = notebook("from helper import np", ENDLESS, "peak([1])", GAPS, SPREAD)
+    results = unpack(built, tmp_path, work_ipynb=work, helper_py=NUMPY)
+    (tmp_path / "venv").symlink_to(sys.prefix)
+    script = (tmp_path / "source" / "run_autograder").read_text(encoding="utf-8")
+    subprocess.run(["bash", "-c", script.replace(" 30 ", " 0.5 ")], cwd=tmp_path, check=True)
+    found = json.loads(results.read_bytes())
+    assert found["score"] == 6
+    assert [(t.get("score", t.get("status")), t["visibility"]) for t in found["tests"]] == [
+        *((status, "visible") for status in ("failed", "passed", "passed")),
+        *((score, "after_published") for score in (0, 3, 3)),
+    ]
+    assert not list(tmp_path.rglob("source/course/masters"))
+
+
+def test_gradescope_says_why_nothing_was_graded(built, tmp_path):
+    results = unpack(built, tmp_path, work_ipynb='{"cells": [')
+    gradescope.grade(tmp_path, limits=Limits(), within=60)
+    found = json.loads(results.read_bytes())
+    assert found["score"] == 0 and "damaged" in found["output"]
