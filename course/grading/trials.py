@@ -8,6 +8,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 from course import checks
@@ -101,11 +102,13 @@ class Trials:
                 results.append(self._verify(case, replaced))
                 self._send(result=results[-1])
         passed = [case for case, each in zip(cases, results, strict=True) if not each["failure"]]
-        # Of two equal trials, the one that returned a value has the better hint.
+        # Of two equal trials, the better hint is from one that returned a value, and then from one
+        # with no other question's mistake in it.
         rank = (
             sum(case["points"] for case in passed),
             len(passed),
             any(each.get("wrong") for each in results),
+            any(each.get("carried") for each in results),
         )
         if rank >= answer.best:
             answer.best, answer.perfect = rank, len(passed) == len(cases)
@@ -132,7 +135,7 @@ class Trials:
 
     @contextlib.contextmanager
     def _replacing(self, names: set[str]) -> Iterator[set[str]]:
-        """Put the master's functions under these names and their aliases. Yield those called."""
+        """Swap in the master's functions, for aliases and defaults too. Yield those called."""
         env, called = self._env, set[str]()
 
         def stand_in(name: str, *arguments: Any, **options: Any) -> Any:
@@ -140,13 +143,26 @@ class Trials:
             return self._master[name](*arguments, **options)
 
         theirs = {id(env[name]): name for name in names if callable(env.get(name))}
-        places = {alias: theirs[id(value)] for alias, value in env.items() if id(value) in theirs}
-        places |= {name: name for name in names}
-        before = {alias: env[alias] for alias in places if alias in env}
-        env.update({alias: functools.partial(stand_in, name) for alias, name in places.items()})
+
+        def swapped(value: Any) -> Any:
+            return functools.partial(stand_in, theirs[id(value)]) if id(value) in theirs else value
+
+        before = {alias: value for alias, value in env.items() if id(value) in theirs}
+        before |= {name: env[name] for name in names if name in env}
+        defaults = {
+            each: each.__defaults__
+            for each in env.values()
+            if isinstance(each, FunctionType) and each.__globals__ is env and each.__defaults__
+        }
+        for function, values in defaults.items():
+            function.__defaults__ = tuple(map(swapped, values))
+        env.update({alias: swapped(value) for alias, value in before.items()})
+        env.update({name: functools.partial(stand_in, name) for name in names})
         try:
             yield called
         finally:
-            for alias in places:
-                env.pop(alias, None)
+            for name in names:
+                env.pop(name, None)
             env.update(before)
+            for function, values in defaults.items():
+                function.__defaults__ = values

@@ -140,9 +140,10 @@ def test_a_fallback_that_works_is_not_flagged(small):
     [
         ([WRONG, GAPS, SPREAD], [0, 3, 3], {"q2": ["peak"], "q3": ["peak"]}),
         ([WRONG, "f = peak\ndef gaps(x): return f(x) - x"], [0, 3, 0], {"q2": ["peak"]}),
+        ([WRONG, "def gaps(x, f=peak): return f(x) - x"], [0, 3, 0], {"q2": ["peak"]}),
         ([WRONG, GAPS, SPREAD, PEAK], [3, 3, 3], {}),
         ([WRONG, "def gaps(x): return -peak(-x) - x"], [0, 3, 0], {}),
-        ([WRONG, "def gaps(x): return peak(x) + x"], [0, 0, 0], {}),
+        ([WRONG, "def gaps(x): return peak(x) + x"], [0, 0, 0], {"q2": ["peak"]}),
         (["def peak(x): return (gaps(x) + x)[0]", "def gaps(x): ..."], [0, 0, 0], {}),
     ],
 )
@@ -185,7 +186,7 @@ def test_output_figures_and_files_where_workers_are_spawned(small, monkeypatch):
     points, outcome = run(
         small,
         "from helper import peak\nprint(open('data/a.txt').read())\n1 + 1",
-        "import matplotlib.pyplot as plt\nfor _ in range(5): plt.figure().add_subplot().axis('off')",
+        "import matplotlib.pyplot as plt\nfor _ in range(5): plt.subplots()[1].axis('off')",
         "print('x' * 10**6, 'end')\n3;",
         "def gaps(x): print(x); plt.plot(x)",
         files={"helper.py": b"peak = max", "data/a.txt": b"one"},
