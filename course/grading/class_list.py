@@ -28,7 +28,7 @@ _HEADINGS = {
     "last": r"(last|family) ?name|last|surname|nachname|nom( de famille)?|apellidos?( s)?",
 }
 _KINDS = [kind for kind in _HEADINGS if kind != "other id"]
-_IDENTIFIERS = ("id", "other id", "login", "email")
+_IDENTIFIERS = ("id", "other id", "login", "email", "possible id")
 #: A number as a spreadsheet shows it with separators.
 _GROUPED = r"\d{1,3}([,.'\s]\d{3})+"
 #: What a column under an unknown heading holds in most rows, if it is of this kind.
@@ -141,7 +141,7 @@ def _is_student(student: Student, row: list[str]) -> bool:
 
 
 def _by_content(table: Table, columns: Columns) -> Columns:
-    """Where no heading is known for an id, the columns that hold one for each student."""
+    """The columns under unknown headings that hold an id or an address for each student."""
     rows = {tuple(r) for r in table.rows if _is_student(_student(table.header, r, columns), r)}
     rows = {row for row in rows if sum(map(bool, row)) > 1}
     used = {i for places in columns.values() for i in places}
@@ -195,7 +195,7 @@ def _report(path: Path, table: Table, columns: Columns, students: list[Student])
     """Say how the list was read, and what in it may have been misread."""
     said = [
         f"{kind.removeprefix('other ')} from {_some(table.header[i] for i in columns[kind])}"
-        for kind in _HEADINGS
+        for kind in dict.fromkeys([*_IDENTIFIERS, *_HEADINGS])
         if kind in columns
     ]
     print(f"{path} lists {len(students)} student{'s' * (len(students) > 1)}: {'; '.join(said)}.")
@@ -232,8 +232,11 @@ def read(
     for kind in named.keys() - found.keys():
         headings = _some(filter(None, table.header), 20)
         raise CourseError(f"{path} has no column {named[kind]!r}. Its headings are {headings}.")
-    if not found.keys() & set(_IDENTIFIERS):
-        found |= _by_content(table, found)
+    guessed = _by_content(table, found)
+    if found.keys() & set(_IDENTIFIERS) and (places := guessed.pop("id", None)):
+        # It may be a telephone number, so it is never reported in the place of a known identifier.
+        guessed |= {} if "id" in found else {"possible id": places}
+    found = guessed | found
     listed, dropped = [], []
     for row in table.rows:
         for cell in (row[i] for places in found.values() for i in places):

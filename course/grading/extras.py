@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -50,16 +50,18 @@ class File:
 
     def mentions(self, file: "File") -> bool:
         name = file.parts[-1]
-        imported = rf"(import|from) {re.escape(name[:-3])}\b" if name.endswith(".py") else r"(?!)"
-        named = "." in name and name.replace(" ", "%20") in self.source.replace(" ", "%20")
-        return named or bool(re.search(imported, self.source))
+        if "." in name and (name in self.source or name.replace(" ", "%20") in self.source):
+            return True
+        imported = rf"(import|from) {re.escape(name.removesuffix('.py'))}\b"
+        return name.endswith(".py") and bool(re.search(imported, self.source))
 
 
 class Owners:
     """The notebooks of a folder, and which of them each other file belongs to."""
 
     def __init__(self, notebooks: list[File], assignment: str, match: Match | None) -> None:
-        self.notebooks, self.assignment, self.match = notebooks, assignment, match
+        self.notebooks, self.match = notebooks, match
+        self._personal = cache(partial(personal, assignment=assignment))
         self._students = {each: self._student(each) for each in notebooks}
         self._below: dict[tuple[str, ...], list[File]] = {(): []}
         for each in notebooks:
@@ -78,7 +80,7 @@ class Owners:
         """The words that tell a file from its neighbours at this depth."""
         name = file.parts[depth]
         stem = name if depth + 1 < len(file.parts) else PurePosixPath(name).stem
-        return personal(stem, self.assignment)
+        return self._personal(stem)
 
     def of(self, file: File) -> list[File]:
         if file.origin:

@@ -123,6 +123,11 @@ def test_ids_that_a_spreadsheet_formatted_or_lost(path):
     assert [each.id for each in listed.students[3:]] == ["D", "E"]
 
 
+def test_an_unknown_id_beside_a_known_one_still_finds_files(path):
+    path.write_text("Name,Kennung,Email\nStudent A,7701,sa@x.edu\n")
+    assert [each.id for each in Roster(roster.read(path)).match("7701.ipynb")] == ["sa@x.edu"]
+
+
 def test_namesakes_with_no_id_stay_two(path, capsys):
     path.write_text("Name,Seat\nStudent A,left\nStudent A,right\n")
     assert [each.id for each in roster.read(path)] == ["Student A", "Student A (2)"]
