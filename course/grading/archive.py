@@ -105,6 +105,10 @@ class Archive:
 
         ``late`` marks its newest files only, as a second download also holds those that were not.
         """
+        found = [  # work with no notebook, such as a scan, is known by its other files
+            replace(e, fingerprint=state.contents(e)) if e.files and not e.fingerprint else e
+            for e in found
+        ]
         names = {each.name for each in found}
         again = [each for each in self.folders if self._is_again(each, path, found)]
         refilled = [

@@ -77,13 +77,14 @@ def _canvas_table(marks: list[_Mark], title: str, out_of: str) -> Table:
 
 def _canvas_file(mark: _Mark, text: str) -> dict[str, bytes]:
     """Canvas returns it under the name of the student's own file, so it must be of that kind."""
-    if not mark.submission.attempt:
+    said = sites.origin(mark.submission.name)
+    if not (said and said.attempt):
         return {}
-    stem = f"{_plain(mark.student.name)}_{mark.site_id}_{mark.submission.attempt}_feedback"
-    kind = PurePosixPath(mark.submission.name).suffix.lower()
-    if ".zip" in mark.submission.name.lower():
+    stem = f"{_plain(mark.student.name)}_{mark.site_id}_{said.attempt}_feedback"
+    kind = PurePosixPath(said.entry).suffix.lower()
+    if kind.startswith(".zip"):
         return {f"{stem}.zip": _zipped({"feedback.txt": text.encode()})}
-    if not (kind == ".ipynb" or mark.submission.cells):
+    if not (kind.startswith(".ipynb") or mark.submission.cells):
         return {}
     fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
     source = f"{fence}text\n{text.rstrip()}\n{fence}".splitlines(keepends=True)
@@ -231,7 +232,8 @@ def _note(mark: _Mark, rows: list[Row]) -> str:
     )
     notes += [] if mark.site_id else ["matched on the site by student_id or name"]
     for other in _unused(row, rows):
-        notes.append(f"the row of {other['submission'] or 'missing work'} is not used")
+        where = other["submission"] or "missing work"
+        notes.append(f"the row of {where}, with a score of {other.get('score') or 0}, is not used")
     return "; ".join(notes)
 
 

@@ -224,7 +224,7 @@ class Gradebook:
         file = submission.fingerprint[:8] or before.get("file", "")
         marked = {name: number(hand[name]) for name in [*computed, *self.manual] if name in hand}
         unresolved = before.get("stale") == digest(marked)[:6] and STALE in flags(old)
-        if stale := bool(marked) and (before.get("file", file) != file or unresolved):
+        if stale := bool(marked) and ((before.get("file") or file) != file or unresolved):
             status.append(STALE)
             details.append("The marks are for an earlier file. Change one, or delete this flag.")
 

@@ -173,6 +173,31 @@ def test_a_damaged_resubmission_is_the_instructor_s_to_judge(course, marked):
     assert rows()[B]["status"] == "graded; duplicate"
 
 
+def test_marks_for_a_scan_are_not_applied_to_the_next_one(course):
+    scan = Path("in/Student A/scan.pdf")
+    scan.parent.mkdir(parents=True)
+    for content, total in ((b"%PDF 1", "2"), (b"%PDF 2", "")):
+        scan.write_bytes(content)
+        course("grade", "in")
+        type_in({"Student A": {"q3": "2"}})
+        course("grade", "in")
+        assert column("total") == {"Student A": total}
+
+
+def test_canvas_feedback_is_of_the_kind_that_the_student_sent(course, hand_in):
+    hand_in(f"all/{A}")
+    hand_in("b/toy.ipynb")
+    shutil.make_archive("all/bstudent_41002_900002_toy", "zip", "b")
+    shutil.make_archive("in/all", "zip", "all")
+    course("grade", "in")
+    type_in({name: {"q3": "1"} for name in rows()})
+    assert course("export", "canvas") == 0
+    assert {name.split("_")[1]: data[:1] for name, data in unzipped("canvas").items()} == {
+        "41001": b"{",
+        "41002": b"P",
+    }
+
+
 def test_one_file_name_in_two_folders(course, hand_in):
     hand_in("in/toy.ipynb", "First", name="Student A")
     course("grade", "in", "--roster", "class.csv")
