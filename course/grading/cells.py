@@ -1,18 +1,34 @@
 """A cell of a handed-in notebook, with what it showed."""
 
-from dataclasses import dataclass
+import base64
+import re
+from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import unquote
 
-_LARGEST_PICTURE = 4_000_000
+SVG = "image/svg+xml"
+_RASTERS = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp")
+#: The forms of an output that is no picture, from the most readable.
+_TEXTS = ("text/markdown", "text/latex", "text/html", "text/plain")
 
 
 @dataclass(frozen=True)
 class Cell:
-    """``pictures`` are the saved plots or pasted images, as data addresses."""
+    """``pictures`` are the saved plots, and pasted images that the text does not place.
+
+    Those that it does are ``attachments``, by name. Both are data addresses. ``outputs`` are the
+    other saved results, each as its media type and its text.
+    """
 
     kind: str
     source: str
     pictures: list[str]
+    outputs: list[tuple[str, str]] = field(default_factory=list)
+    attachments: dict[str, str] = field(default_factory=dict)
+
+
+def address(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _text(value: Any) -> str:
@@ -21,15 +37,47 @@ def _text(value: Any) -> str:
     return text.encode(errors="replace").decode()
 
 
+def _mapping(value: Any) -> dict[str, Any]:
+    """A malformed output must not cost a notebook its marks."""
+    return value if isinstance(value, dict) else {}
+
+
+def _picture(bundle: dict[str, Any]) -> str:
+    for kind in (*_RASTERS, SVG):
+        if text := _text(bundle.get(kind)):
+            if kind == SVG and "<" in text:  # an output is text, and an attachment may be base 64
+                return address(SVG, text.encode())
+            return f"data:{kind};base64,{''.join(text.split())}"
+    return ""
+
+
+def _bundle(output: dict[str, Any]) -> dict[str, Any]:
+    if "ename" in output:
+        return {"text/plain": f"{output['ename']}: {output.get('evalue', '')}"}
+    if "text" in output:  # of a progress bar, a notebook shows only the last state
+        parts = output["text"] if isinstance(output["text"], list) else [output["text"]]
+        lines = "".join(map(str, parts)).split("\n")
+        return {"text/plain": "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)}
+    return _mapping(output.get("data"))
+
+
 def read_cell(stored: dict[str, Any]) -> Cell:
-    bundles = [output.get("data") or {} for output in stored.get("outputs") or []]
-    bundles += (stored.get("attachments") or {}).values()
-    source = _text(stored.get("source"))
-    pictures = [
-        f"data:{kind};base64,{''.join(_text(bundle[kind]).split())}"
-        for bundle in bundles
-        for kind in ("image/png", "image/jpeg")
-        if kind in bundle
-    ]
-    kept = [picture for picture in pictures if len(picture) < _LARGEST_PICTURE][:4]
-    return Cell(str(stored.get("cell_type")), source, kept)
+    source, saved = _text(stored.get("source")), stored.get("outputs")
+    pictures, outputs, attachments = [], list[tuple[str, str]](), {}
+    for output in saved if isinstance(saved, list) else []:
+        bundle = _bundle(_mapping(output))
+        if picture := _picture(bundle):
+            pictures.append(picture)
+        elif bundle:
+            kind = next((kind for kind in _TEXTS if kind in bundle), next(iter(bundle)))
+            text = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", _text(bundle[kind]))
+            if outputs and kind == outputs[-1][0] == "text/plain":
+                text = outputs.pop()[1].removesuffix("\n") + "\n" + text
+            outputs.append((kind, text))
+    for name, bundle in _mapping(stored.get("attachments")).items():
+        picture = _picture(_mapping(bundle))
+        if f"attachment:{name}" in unquote(source):
+            attachments[name] = picture
+        elif picture:
+            pictures.append(picture)
+    return Cell(str(stored.get("cell_type")), source, pictures, outputs, attachments)
