@@ -16,7 +16,7 @@ from ..episodes import Episodes
 _LOOKS: dict[str, dict[str, Any]] = {
     "paper's rule": {"name": "transformer"},
     "nearest centroid": {"color": style.GREY, "marker": "x"},
-    "shrinkage LDA": {"name": "LDA estimated"},
+    "shrinkage LDA": {"name": "LDA, shrunk", "marker": "^"},
 }
 
 
