@@ -26,7 +26,7 @@ uv=/opt/uv/bin/uv
 cd /autograder
 $uv venv --python {python} venv
 install="$uv pip install --python venv/bin/python --no-cache --compile-bytecode"
-$install --default-index https://download.pytorch.org/whl/cpu torch=={torch}
+$install --torch-backend cpu torch=={torch}
 $install -r source/requirements.txt
 venv/bin/python -c "import matplotlib.pyplot"  # builds the font cache
 """
