@@ -159,6 +159,11 @@ def update(
     )
     if out.exists():
         write_atomically(files / "previous.csv", out.read_bytes())
+    if book.encoding in ("cp1252", "latin-1"):
+        print(
+            f"Warning: {out} was not saved as Unicode, and is read as Western European. If "
+            f"comments look wrong, save {files / 'previous.csv'} over it as CSV UTF-8 now."
+        )
 
     results, entries = state.Results(files / "state", assignment), archive.entries()
     outcomes, waiting = {}, []

@@ -98,7 +98,7 @@ class Gradebook:
             *["penalty", "total", "max_total", "comment", "counts", "details"],
         ]
         self.own: list[str] = []  # the columns that the instructor added
-        self.delimiter = ","
+        self.delimiter, self.encoding = ",", "utf-8"
         self.old: list[Row] = []
         if path.exists() and path.stat().st_size:
             self._read()
@@ -116,7 +116,7 @@ class Gradebook:
             if name in header[:index] or (not name and any(row[index] for row in table.rows)):
                 header[index] = f"{name or 'column'} ({index + 1})"
         self.own = [name for name in header if name and name not in known.values()]
-        self.delimiter = table.delimiter
+        self.delimiter, self.encoding = table.delimiter, table.encoding
         self.old = [dict(zip(header, row, strict=True)) for row in table.rows]
         if missing := [name for name in self.manual if name not in header]:
             marked = [name for name in missing if any(name in _record(row) for row in self.old)]

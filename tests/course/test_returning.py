@@ -128,6 +128,7 @@ def test_late_work_adds_and_destroys_nothing(course, hand_in, marked, runs, fate
     assert column("status") == {A: "graded", B: "graded", LATE: "graded; late"}
     assert column("penalty") == {A: "", B: "", LATE: "0.9"}
     assert "5 / 9" in feedback(B) and "8.1 / 9" in feedback(LATE)
+    assert re.search(r"(?i)penalty.*0\.9", feedback(LATE))
     assert all(f"Answer of {each}" in page() for each in "ABC")
     assert sorted(runs) == [A, B, LATE]
     type_in({LATE: {"penalty": "0"}})
@@ -223,16 +224,17 @@ def test_a_second_whole_download_makes_only_its_new_work_late(course, hand_in, m
     assert set(column("penalty").values()) == {""}
 
 
-def test_an_older_copy_or_a_spoilt_name_loses_and_adds_no_row(course, hand_in):
+def test_an_older_copy_or_a_spoilt_name_loses_and_adds_no_row(course, hand_in, capsys):
     hand_in("in/李.ipynb")
     course("grade", "in")
-    type_in({"李.ipynb": {"q3": "1"}}, encoding="cp1252")
+    type_in({"李.ipynb": {"q3": "1", "comment": "Très bien"}}, encoding="cp1252")
     older = Path("gradebook.csv").read_bytes()
     hand_in("late/b.ipynb")
     course("grade", "late")
     Path("gradebook.csv").write_bytes(older)
     course("grade", "in")
     assert column("total") == {"李.ipynb": "7", "b.ipynb": ""}
+    assert capsys.readouterr().out.count("not saved as Unicode") == 2
 
 
 def test_a_late_folder_s_limits_are_its_own(course, hand_in):
