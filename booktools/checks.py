@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bs4 import BeautifulSoup
 from playwright.sync_api import Browser, Page, Route, ViewportSize, sync_playwright
 
 PHONE = ViewportSize(width=375, height=667)
@@ -113,31 +113,49 @@ def dead_controls(page: Page) -> list[str]:
     return problems
 
 
+class _Tags(HTMLParser):
+    """A page's ids, addresses and images. Building no tree keeps this quick."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ids: set[str | None] = set()
+        self.addresses: list[str] = []
+        self.images: set[str] = set()
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        found = dict(attrs)
+        self.ids.add(found.get("id"))
+        if address := found.get("href") or found.get("src"):
+            self.addresses.append(address)
+            if tag == "img":
+                self.images.add(address)
+
+
 @cache
-def _parse(path: Path) -> BeautifulSoup:
-    return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+def _parse(path: Path) -> _Tags:
+    tags = _Tags()
+    tags.feed(path.read_text(encoding="utf-8"))
+    return tags
 
 
 def dead_links(path: Path) -> list[str]:
     """Links within the site that lead to no file, to no anchor, or out of a sub-path."""
     problems = []
-    for tag in _parse(path).select("[href], [src]"):
-        address = str(tag.get("href") or tag.get("src") or "")
+    for address in dict.fromkeys(_parse(path).addresses):
         parts = urlsplit(address)
         if parts.scheme in ("http", "https", "mailto", "data"):
             continue
         target = (path.parent / unquote(parts.path)).resolve() if parts.path else path
         if parts.scheme or address.startswith("/") or not target.is_file():
             problems.append(f"dead link: {address}")
-        elif parts.fragment and not _parse(target).find(id=unquote(parts.fragment)):
+        elif parts.fragment and unquote(parts.fragment) not in _parse(target).ids:
             problems.append(f"dead anchor: {address}")
-    return list(dict.fromkeys(problems))
+    return problems
 
 
 def too_heavy(path: Path) -> list[str]:
     """A problem if the page's own HTML and images reach 2 MB."""
-    sources = {str(image["src"]) for image in _parse(path).select("article img[src]")}
-    images = [path.parent / source for source in sources if not urlsplit(source).scheme]
+    images = [path.parent / each for each in _parse(path).images if not urlsplit(each).scheme]
     size = sum(each.stat().st_size for each in [path, *images] if each.exists())
     return [f"the page is {size:,} bytes; the limit is {MOST_BYTES:,}"] * (size >= MOST_BYTES)
 
@@ -148,15 +166,19 @@ def on_paper(page: Page) -> list[str]:
         """() => {
             for (const fold of document.querySelectorAll("details.fold")) fold.open = false;
             dispatchEvent(new Event("beforeprint"));
+            document.body.hidden = true;  // so that it is laid out once, not after each change
         }"""
     )
     page.emulate_media(media="print")
     page.set_viewport_size(PAPER)
+    page.evaluate("document.body.hidden = false")
     return in_page(page, "paper")
 
 
 def in_browser(page: Page, errors: list[str]) -> dict[str, list[str]]:
-    """Every check that needs a browser, by name, on a page from :func:`visit`."""
+    """Every check that needs a browser, by name. It uses up a page from :func:`visit`."""
+    # No check reads the screen, and painting it in software is slow.
+    page.evaluate("document.body.style.opacity = 0")
     arrange(page, PHONE)
     names = ("maths", "overflow", "legibility", "sliderFit", "labels", "contrast", "covered")
     found = {name: in_page(page, name) for name in names}

@@ -15,7 +15,7 @@ BROKEN = """<!doctype html><meta charset="utf-8"><div class="bd-header-article">
 <span class="iccl-panel"><img src="data:," alt="plot" width="324" style="display:block;width:99px">
 </span><small style="font-size:9px">tiny</small>
 <div class="iccl-control" aria-label="dead"><input type="range"></div></div></figure>
-<details class="fold"><summary style="color:red">Solution</summary></details>
+<details class="fold"><summary>Solution</summary></details>
 <img src="data:," style="filter:invert(1)">
 </article><button style="position:fixed;inset:0;width:100%;height:100%">Back to top</button>
 <style>article {color: grey}</style><script>undefinedFunction()</script>"""

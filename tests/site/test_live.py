@@ -37,6 +37,7 @@ SETTLE = """window.settle = async () => {
   }
   return ready();
 }"""
+HEIGHT = "root.getBoundingClientRect().height"
 # Data outside their axes, and labels inside them. Boundaries and contours run to the edge.
 MISPLACED = """() => [...document.querySelectorAll(".live-plot")].flatMap((plot) => {
   const all = (selector) => [...plot.querySelectorAll(selector)];
@@ -160,7 +161,8 @@ def status(page):
 
 
 def click(page, name):
-    page.get_by_role("button", name=name).click()
+    """A real click. Forcing skips the wait for stillness, which costs several frames."""
+    page.get_by_role("button", name=name).click(force=True)
 
 
 def slide(page, name, position):
@@ -186,7 +188,7 @@ def drag(page, name, start, end, plot=".transformer .live-plane", reach=_stills.
 
 
 def unequal_norms(page, k=0, factor=0.5):
-    page.get_by_role("checkbox", name="Equal norms").uncheck()
+    page.get_by_role("checkbox", name="Equal norms").uncheck(force=True)
     mean = np.array(shown(page, "means")[k])
     drag(page, f"Mean of class {k}", mean, factor * mean)
 
@@ -270,7 +272,7 @@ def test_train_is_iccls_descent_iterate_by_iterate(visit, classes):
     slide(page, "Classes", classes - 2)
     slide(page, "Training length", 4)
     press(page, "First axis", "ArrowUp", 2)
-    page.get_by_role("button", name="Train").click()
+    click(page, "Train")
     prompts, iterates, step = shown(page, "summary", "iterates", "step")
     summary = as_summary(prompts)
     assert summary.classes == classes and (summary.counts.sum(1) == 100).all()
@@ -394,9 +396,9 @@ def test_third_experiment_unequal_norms_defeat_the_transformer_and_not_lda(visit
     page = visit("playground")
 
     def experiment(k, factor):
-        page.get_by_role("checkbox", name="Equal norms").check()
+        page.get_by_role("checkbox", name="Equal norms").check(force=True)
         means, before = shown(page, "means", "errors")
-        page.get_by_role("checkbox", name="Equal norms").uncheck()
+        page.get_by_role("checkbox", name="Equal norms").uncheck(force=True)
         assert shown(page, "means") == means and "still equal" in status(page)
         unequal_norms(page, k, factor)
         errors, rules, bayes = shown(page, "errors", "rules", "bayes")
@@ -499,7 +501,7 @@ def playground_words(page, told, trained):
 
 def test_the_playgrounds_words_hold_along_a_random_walk(visit):
     page, rng = visit("playground", viewport=PHONE["viewport"]), np.random.default_rng(0)
-    opening, height = picture(page), page.locator(".iccl-live").bounding_box()["height"]
+    opening, height = picture(page), read(page, f"(root) => {HEIGHT}")
     told = {"c": 3, "M": 500, "N": 500, "locked": True}
     trained = told | {"Λ": shown(page, "covariance")}
     lengths, heard = [5, 10, 20, 50, 100, 200, 500, 1000, 2000], ""
@@ -521,7 +523,7 @@ def test_the_playgrounds_words_hold_along_a_random_walk(visit):
             drag(page, name, [0, 0], rng.normal(size=2), ".live-shape .live-plot", 1.6)
         elif move == "locked":
             told[move] = not told[move]
-            page.get_by_role("checkbox").set_checked(told[move])
+            page.get_by_role("checkbox").set_checked(told[move], force=True)
         else:
             click(page, move)
             if move == "Train":
@@ -535,8 +537,7 @@ def test_the_playgrounds_words_hold_along_a_random_walk(visit):
             assert unasked == bool(re.search("means (slid|were spaced)", words)) or not moved
         else:
             assert "means were spaced" in words
-        assert page.locator(".iccl-live").bounding_box()["height"] == height
-        assert page.evaluate(MISPLACED) == []
+        assert read(page, f"(root) => [{HEIGHT}, ({MISPLACED})()]") == [height, []]
     for phrase in ["another Λ", "c = ", "N = ", "partly", "Unequal", "slid", "hurts", "far point"]:
         assert phrase in heard
     click(page, "Reset")

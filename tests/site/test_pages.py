@@ -59,3 +59,18 @@ def test_the_colour_switch_and_a_fold_work_by_keyboard(browser, site):
         proof = page.locator("details.fold-proof:not([open]) > summary").first.element_handle()
         proof.press("Enter")
         assert proof.evaluate("summary => summary.nextElementSibling.checkVisibility()")
+
+
+def test_printing_from_dark_mode_leaves_the_screen_as_it_was(open_on_phone, site):
+    page, errors = open_on_phone((site / "chapters" / "attention.html").as_uri())
+    checks.arrange(page, checks.PHONE, dark=True, unfold=".fold-proof")
+    state = """[document.documentElement.dataset.theme,
+        document.querySelectorAll(".fold:not([open])").length]"""
+    before = page.evaluate(state)
+    assert before[0] == "dark" and before[1] > 0
+    page.evaluate(f"addEventListener('beforeprint', () => window.printed = {state})")
+    page.pdf(page_ranges="1")
+    assert page.evaluate("printed") == ["light", 0]
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    assert page.evaluate(state) == before
+    assert errors == []

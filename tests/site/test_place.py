@@ -2,8 +2,6 @@
 
 import pytest
 
-from booktools import checks
-
 pytestmark = pytest.mark.slow
 
 #: The open folds, the sliders, and the height on screen of the last element that matches.
