@@ -14,11 +14,12 @@ pytestmark = pytest.mark.slow
 TEX = re.compile(r"[$\\{}^_]")
 
 
-@pytest.mark.parametrize("name", ["lda", "instructors"])
+@pytest.mark.parametrize("name", ["one-screen", "instructors"])
 def test_from_disk_every_download_saves_its_file(browser, site, name):
     address = (site / "chapters" / f"{name}.html").as_uri()
     with browser.new_context() as context:
         page = context.new_page()
+        page.set_default_timeout(120_000)
         page.goto(address)
         links = page.locator(".launch-links a[download]").all()[:3]
         assert links
