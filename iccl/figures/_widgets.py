@@ -43,9 +43,11 @@ class Steered(ipywidgets.VBox):
         ]
         super().__init__([picture, *inputs])
         name = f"iccl-still-{self.model_id}"
+        # In JupyterLab only this cell's still goes: another tab may hold a copy of the notebook.
+        mine = f".{name}:not(.jp-OutputArea *), .jp-OutputArea:has(.widget-html) .{name}"
 
         def put(pictures: list[Picture]) -> None:
-            picture.value = f"{panels_html(pictures, alt)}<style>.{name}{{display:none}}</style>"
+            picture.value = f"{panels_html(pictures, alt)}<style>{mine}{{display:none}}</style>"
 
         put(opening)
         for each in inputs:

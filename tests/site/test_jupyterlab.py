@@ -136,3 +136,13 @@ def test_figures_show_at_once_and_sliders_after_the_advice(browser, lab_url, tmp
         page.wait_for_function(
             "getComputedStyle(document.querySelector('.iccl-live')).color === 'rgb(255, 255, 255)'"
         )
+
+        # A copy has no kernel, and is not trusted.
+        command(page, "docmanager:save")
+        copy = nbformat.read(tmp_path / "figures.ipynb", 4)
+        copy.metadata.title = "From someone else"
+        nbformat.write(copy, tmp_path / "copy.ipynb")
+        none = {"shouldStart": False, "canStart": False}
+        command(page, "docmanager:open", path="copy.ipynb", kernelPreference=none)
+        stills = page.locator(".jp-Notebook:visible").get_by_text("A still picture")
+        expect(stills.filter(visible=True)).to_have_count(3, timeout=PATIENCE)
