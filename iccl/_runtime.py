@@ -1,13 +1,15 @@
 """What long work needs: seeds, a progress bar, and files that are whole or absent."""
 
 import hashlib
+import io
 import os
+import sys
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 _SHOWING: set[str] = set()  # the label of the bar on screen, if there is one
@@ -33,6 +35,34 @@ def progress(items: Iterable[T], label: str, *, total: int | None = None) -> Ite
     return _with_bar(items, label, len(items) if isinstance(items, Sized) else total)
 
 
+class _Line(io.StringIO):
+    """One line of a notebook's output, which each write replaces.
+
+    A widget would stay behind, as stale text or an error, in a page that cannot show it.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        super().__init__()
+        self.handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(self, text: str) -> int:
+        self.handle.update({"text/plain": text.strip()}, raw=True)
+        return len(text)
+
+
+def _new_bar(**options: Any) -> Any:
+    from tqdm import tqdm
+
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if hasattr(shell, "kernel"):
+        return tqdm(**options, leave=False, file=_Line(), ncols=80, mininterval=0.25)
+    return tqdm(**options, leave=False, disable=None)
+
+
 def _with_bar(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
     bar, due = None, time.monotonic() + 1
     try:
@@ -41,14 +71,11 @@ def _with_bar(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
             if bar is not None:
                 bar.update()
             elif done != total and time.monotonic() > due and not _SHOWING:
-                from tqdm.auto import tqdm
-
-                bar = tqdm(desc=label, total=total, initial=done, leave=False, disable=None)
+                bar = _new_bar(desc=label, total=total, initial=done)
                 _SHOWING.add(label)
     finally:
         if bar is not None:
             _SHOWING.discard(label)
-            bar.total = None  # a notebook would keep an unfinished bar, in red
             bar.close()
 
 

@@ -1,10 +1,8 @@
-import io
 import itertools
 from types import SimpleNamespace
 
+import IPython.display
 import pytest
-import tqdm.auto
-import tqdm.notebook
 
 from iccl import _runtime
 from iccl._runtime import progress
@@ -15,12 +13,13 @@ def bars(monkeypatch):
     """The notebook bars that are made, on a clock that gains 0.4 s at every look."""
     made = []
 
-    def record(**options):
-        made.append(tqdm.notebook.tqdm(**options, display=False, file=io.StringIO()))
-        return made[-1]
+    def display(bundle, **_):
+        made.append(bundle)
+        return SimpleNamespace(update=lambda new, **_: bundle.update(new))
 
     monkeypatch.delenv("ICCL_PROGRESS", raising=False)
-    monkeypatch.setattr(tqdm.auto, "tqdm", record)
+    monkeypatch.setattr(IPython, "get_ipython", lambda: SimpleNamespace(kernel=None))
+    monkeypatch.setattr(IPython.display, "display", display)
     monkeypatch.setattr(
         _runtime, "time", SimpleNamespace(monotonic=itertools.count(0, 0.4).__next__)
     )
@@ -28,10 +27,10 @@ def bars(monkeypatch):
 
 
 def showing(bars):
-    return [bar.desc for bar in bars if bar.container.comm is not None]
+    return [bar["text/plain"].split(":")[0] for bar in bars if bar["text/plain"]]
 
 
-def test_quick_work_makes_no_widget(bars):
+def test_quick_work_makes_no_bar(bars):
     assert list(progress(range(2), "Quick")) == [0, 1] and not bars
 
 

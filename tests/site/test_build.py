@@ -54,7 +54,9 @@ def book(tmp_path):
 
 
 def run(book, *command):
-    result = subprocess.run(command, cwd=book, capture_output=True, text=True)
+    result = subprocess.run(
+        command, cwd=book, capture_output=True, encoding="utf-8", errors="replace"
+    )
     return result.returncode, result.stdout + result.stderr
 
 
@@ -141,7 +143,7 @@ def test_only_what_changed_is_executed_and_the_claims_come_last(book):
     ],
 )
 def test_a_fault_in_a_cell_fails_even_a_plain_build(book, code, message):
-    (book / "chapters/one.md").write_text(chapter(code))
+    (book / "chapters/one.md").write_text(chapter(code), encoding="utf-8")
     (book / "chapters/claims.md").write_text("# Claims")
     status, log = build(book)
     assert status != 0
