@@ -45,7 +45,7 @@ def _shared() -> argparse.ArgumentParser:
         metavar="KIND=HEADING",
         help="the class list's heading for id, name, first, last, email or login; repeatable",
     )
-    add("--encoding", metavar="NAME", help="of the class list, such as cp1250 (default: detected)")
+    add("--encoding", metavar="NAME", help="of a class list or gradebook that is not Unicode")
     add("--assignments", type=Path, default=BUILT, metavar="DIR", help="where `build` wrote")
     return parser
 

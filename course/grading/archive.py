@@ -124,8 +124,10 @@ class Archive:
             self.present[row] = replace(each, name=row)
             self._keep(self.present[row])
         newest = max(self.work[row].arrived for row in self.present)
+        earlier = {row for each in self.folders if each.path != str(path) for row in each.rows}
         for row in self.present:
-            if late is False or (late and self.work[row].arrived == newest):
+            new = self.work[row].arrived == (run if row in earlier else newest)
+            if late is False or (late and new):
                 self.work[row] = replace(self.work[row], late=late)
         again += [each for each in refilled if set(each.rows) <= set(self.present)]
         place = min(map(self.folders.index, again), default=len(self.folders))

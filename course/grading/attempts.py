@@ -7,6 +7,7 @@ from course.grading.submissions import Submission
 FLAGS = ("duplicate", "superseded", "ignored")
 #: A file with one of these problems was never meant to replace a notebook.
 _EXTRAS = ("not a notebook", "no notebook")
+_KEEP_ONE = "Keep one: type no under counts in the others, or correct their student_id."
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ def _candidates(attempts: list[Attempt]) -> list[Attempt]:
         # A yes may have been typed before a newer file came, so it does not overrule that one.
         newest = max(each.arrived for each in chosen)
         return chosen + [each for each in attempts if each.arrived > newest]
+    senders = {(e.submission.site, e.submission.site_id) for e in attempts if e.submission.site_id}
+    if len(senders) > len({site for site, _ in senders}):  # two people, whom the class list merges
+        return attempts
     attempts = [each for each in attempts if each.submission.problem not in _EXTRAS] or attempts
     dated = all(each.submission.attempt for each in attempts)
 
@@ -62,7 +66,7 @@ def judge(attempts: list[Attempt]) -> list[tuple[str, str]]:
         elif each.submission.name not in (names := best[each.student]):
             verdicts.append(("superseded", f"It gives way to {' or '.join(names)}."))
         elif len(names) > 1:
-            verdicts.append(("duplicate", "Keep one: type no under counts in the others."))
+            verdicts.append(("duplicate", _KEEP_ONE))
         else:
             verdicts.append(("", ""))
     return verdicts

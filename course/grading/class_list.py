@@ -57,12 +57,6 @@ class Student:
     columns: dict[str, str] = field(default_factory=dict)
 
 
-def site_id(columns: Mapping[str, str], site: str) -> str | None:
-    """A site's id in a row of that site's own class list; None in a row of any other list."""
-    listed = SITES[site].listed
-    return columns[listed[0]] if listed and set(listed) <= set(columns) else None
-
-
 def _heading(text: str) -> str:
     return words(re.sub("[#№]|(?<=[Nn])[°º]", " number ", text)) if words(text) else ""
 
@@ -97,6 +91,9 @@ def _table(path: Path, named: Mapping[str, str], encoding: str | None) -> Table 
 
     def recognised(header: list[str]) -> int:
         found = _columns(header, named)
+        known = {words(header[i]) for places in found.values() for i in places}
+        if known == {"student"} and any(cell.isdigit() or "@" in cell for cell in header):
+            return 0  # somebody's role, under a header that is not known
         return len(found) + len(_HEADINGS) * len(found.keys() & named.keys())
 
     if not (workbooks.is_workbook(path.read_bytes()) or path.suffix.lower() == ".xlsx"):
@@ -136,7 +133,7 @@ def _is_student(student: Student, row: list[str]) -> bool:
     alone = len(row) > 1 and not any(row[1:])  # perhaps a remark, and not a student
     remark = alone and re.search(r":| " if student.aliases else r"^#|:", row[0])
     other = {words(student.name), words(row[0])} & (_CANVAS_ROWS | _SUMMARIES)
-    no_id = site_id(student.columns, "canvas") == "" and not student.aliases
+    no_id = SITES["canvas"].id_in(student.columns) == "" and not student.aliases
     return bool(words(student.id)) and not (remark or other or no_id)
 
 
@@ -193,10 +190,11 @@ def _distinct(path: Path, listed: list[Student]) -> list[Student]:
 
 def _report(path: Path, table: Table, columns: Columns, students: list[Student]) -> None:
     """Say how the list was read, and what in it may have been misread."""
+    shown = columns | {"id": columns.get("id", []) + columns.get("other id", [])}
     said = [
-        f"{kind.removeprefix('other ')} from {_some(table.header[i] for i in columns[kind])}"
-        for kind in dict.fromkeys([*_IDENTIFIERS, *_HEADINGS])
-        if kind in columns
+        f"{kind} from {_some(table.header[i] for i in shown[kind])}"
+        for kind in [*_KINDS, "possible id"]
+        if shown.get(kind)
     ]
     print(f"{path} lists {len(students)} student{'s' * (len(students) > 1)}: {'; '.join(said)}.")
     used = {i for places in columns.values() for i in places}

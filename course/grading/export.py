@@ -7,7 +7,7 @@ Moodle: mod/assign/feedback/offline and file, and grade/import/csv.
 import json
 import re
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from io import BytesIO
@@ -15,9 +15,10 @@ from pathlib import Path, PurePosixPath
 
 from course import CourseError
 from course.assignment import Assignment
-from course.grading import grade, sites, tables
+from course.grading import grade, reports, sites, tables
 from course.grading.gradebook import EXCUSED, STALE, Row, counts, flags, penalty, set_by_hand
 from course.grading.roster import Student, key
+from course.grading.sites import SITES
 from course.grading.submissions import Submission
 from course.grading.tables import Table, number, words
 from iccl._runtime import write_atomically
@@ -55,12 +56,6 @@ def _plain(name: str) -> str:
     return "-".join(re.findall(r"[a-z]+", words(name)))[:40] or "student"
 
 
-def _canvas_id(mark: _Mark) -> str:
-    """Any class list may have a column ID, but only Canvas's own has Canvas's ids in it."""
-    headings, columns = sites.SITES["canvas"].listed, mark.student.columns
-    return columns[headings[0]] if columns.keys() >= set(headings) else ""
-
-
 def _canvas_table(marks: list[_Mark], title: str, out_of: str) -> Table:
     # Only the heading "TITLE (ID)" or the exact title finds the assignment without asking.
     named = rf"{re.escape(words(title))} \d+"
@@ -76,9 +71,9 @@ def _canvas_table(marks: list[_Mark], title: str, out_of: str) -> Table:
 
 
 def _canvas_file(mark: _Mark, text: str) -> dict[str, bytes]:
-    """Canvas returns it under the name of the student's own file, so it must be of that kind."""
+    """Canvas hangs it on the student's own file and gives it that name, so it is of that kind."""
     said = sites.origin(mark.submission.name)
-    if not (said and said.attempt):
+    if not (said and said.attempt and (said.site, said.id) == ("canvas", mark.site_id)):
         return {}
     stem = f"{_plain(mark.student.name)}_{mark.site_id}_{said.attempt}_feedback"
     kind = PurePosixPath(said.entry).suffix.lower()
@@ -91,11 +86,6 @@ def _canvas_file(mark: _Mark, text: str) -> dict[str, bytes]:
     cells = [{"cell_type": "markdown", "metadata": {}, "source": source}]
     notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
     return {f"{stem}.ipynb": json.dumps(notebook, indent=1, ensure_ascii=False).encode()}
-
-
-def _moodle_id(mark: _Mark) -> str:
-    found = re.fullmatch(r"Participant (\d+)", mark.listed("identifier"))
-    return found[1] if found else ""
 
 
 def _moodle_table(marks: list[_Mark], title: str, out_of: str) -> Table:
@@ -111,10 +101,8 @@ def _moodle_table(marks: list[_Mark], title: str, out_of: str) -> Table:
     rows = [[f"Participant {m.site_id}", m.student.name, m.text, out_of, now] for m in marks]
     # The gradebook's own import gives a row with no address to the student in the row above.
     if all(emails := [mark.listed("e ?mail( address)?") for mark in marks]):
-        header, rows = (
-            [*header, "Email address"],
-            [[*r, e] for r, e in zip(rows, emails, strict=True)],
-        )
+        header.append("Email address")
+        rows = [[*row, email] for row, email in zip(rows, emails, strict=True)]
     return Table(header, rows)
 
 
@@ -123,41 +111,7 @@ def _moodle_file(mark: _Mark, text: str) -> dict[str, bytes]:
     return {f"{folder}/feedback.txt": text.encode()}
 
 
-@dataclass(frozen=True)
-class _Site:
-    """``by_name`` says that it can find a student without its id; ``excuses``, that it reads EX."""
-
-    listed_id: Callable[[_Mark], str]
-    table: Callable[[list[_Mark], str, str], Table]
-    file: Callable[[_Mark, str], dict[str, bytes]]
-    by_name: bool
-    excuses: bool
-    class_list: str
-    steps: str
-
-
-_SITES = {
-    "canvas": _Site(
-        _canvas_id,
-        _canvas_table,
-        _canvas_file,
-        by_name=True,
-        excuses=True,
-        class_list="the export of Canvas's gradebook",
-        steps="Give the marks to Grades > Import, and the zip to the assignment's Re-Upload "
-        "Submissions. Canvas adds a comment for each upload of the zip.",
-    ),
-    "moodle": _Site(
-        _moodle_id,
-        _moodle_table,
-        _moodle_file,
-        by_name=False,
-        excuses=False,
-        class_list="the assignment's grading worksheet, in English,",
-        steps='With Moodle in English, give the marks to "Upload grading worksheet", and then the '
-        'zip to "Upload multiple feedback files in a zip".',
-    ),
-}
+_WRITERS = {"canvas": (_canvas_table, _canvas_file), "moodle": (_moodle_table, _moodle_file)}
 
 
 def _marks(graded: grade.Graded, name: str) -> list[_Mark]:
@@ -165,10 +119,10 @@ def _marks(graded: grade.Graded, name: str) -> list[_Mark]:
     for index, row in enumerate(graded.rows):
         work = graded.entries[index].submission if index < len(graded.entries) else Submission("")
         if counts(row):
-            student = students.get(row.get("student_id", ""))
-            mark = _Mark(row, work, student or Student("", work.owner or work.name, []))
+            unlisted = Student("", work.owner or work.name, [])
+            student = students.get(row.get("student_id", ""), unlisted)
             sent_by = work.site_id if work.site == name else ""
-            marks.append(replace(mark, site_id=_SITES[name].listed_id(mark) or sent_by))
+            marks.append(_Mark(row, work, student, SITES[name].id_in(student.columns) or sent_by))
     return marks
 
 
@@ -183,6 +137,7 @@ def _doubt(mark: _Mark, assignment: Assignment) -> str:
     typed = set_by_hand(row) - {"penalty"}
     overruled = typed - {q.name for q in assignment.manual}
     unfair = any(flag == "other version" or flag.startswith(grade.NEEDS) for flag in status)
+    unfair = unfair and row.get("score") != row["max_score"]
     unjudged = (unfair and not overruled) or (mark.submission.problem and not typed)
     if unjudged and row.get("counts", "").lower() != "yes":
         advice = f"To accept its total of {row['total']}, type yes under counts."
@@ -205,8 +160,9 @@ def _is_absent(row: Row) -> bool:
     return "missing" in flags(row) and not settled
 
 
-def _obstacle(mark: _Mark, marks: list[_Mark], rows: list[Row], site: _Site) -> str:
+def _obstacle(mark: _Mark, marks: list[_Mark], rows: list[Row], name: str) -> str:
     """Why a mark might reach the wrong student, or might wrongly call one absent."""
+    site, work = SITES[name], mark.submission
     others = [each for each in marks if each is not mark]
     if _is_absent(mark.row):
         if _unused(mark.row, rows):
@@ -215,10 +171,16 @@ def _obstacle(mark: _Mark, marks: list[_Mark], rows: list[Row], site: _Site) -> 
             return "missing, but a file that matches nobody may be theirs."
     if mark.site_id and any(each.site_id == mark.site_id for each in others):
         return f"another row has the site's id {mark.site_id} too. Check their student_id."
+    named = work.site == name and key(work.owner) == key(mark.student.name)
+    if named and not site.personal and work.site_id != mark.site_id:
+        return (
+            f"their number is {work.site_id} in the download, and {mark.site_id} on the class "
+            f"list. Give {site.class_list} as --roster."
+        )
     namesakes = (key(each.student.name) == key(mark.student.name) for each in others)
     if not (mark.site_id or (site.by_name and mark.student.id and not any(namesakes))):
         return f"the site's id for this student is not known. Give {site.class_list} as --roster."
-    if mark.row["total"].upper() == EXCUSED and not site.excuses:
+    if mark.row["total"].upper() == EXCUSED and not site.excused:
         return "excused, which must be entered on the site."
     return ""
 
@@ -254,8 +216,8 @@ def export(
     Return the rows that are not settled. These get no line at all, as Canvas takes a blank cell to
     erase a mark. ``out_of`` scales the marks, and ``title`` is the assignment's name on Canvas.
     """
-    if site not in _SITES:
-        raise CourseError(f"there is no export for {site!r}. Choose from {', '.join(_SITES)}.")
+    if site not in _WRITERS:
+        raise CourseError(f"there is no export for {site!r}. Choose from {', '.join(_WRITERS)}.")
     if not gradebook.is_file():
         raise CourseError(f"there is no gradebook {gradebook}. Grade first, or give --gradebook.")
     for copy in grade.newer_workbooks(gradebook):
@@ -271,7 +233,7 @@ def export(
     for earlier in (table, packed):  # so that a refusal leaves nothing out of date to upload
         earlier.unlink(missing_ok=True)
 
-    way, marks = _SITES[site], _marks(graded, site)
+    (as_table, as_file), marks = _WRITERS[site], _marks(graded, site)
     most = sum(question.points for question in assignment.questions)
     ready, left_out, lines, files = [], [], [], dict[str, bytes]()
     for mark in marks:
@@ -279,7 +241,7 @@ def export(
         if skip_missing and _is_absent(mark.row):
             lines.append(f"Note: {who} gets no mark: missing.")
             continue
-        if reason := _doubt(mark, assignment) or _obstacle(mark, marks, graded.rows, way):
+        if reason := _doubt(mark, assignment) or _obstacle(mark, marks, graded.rows, site):
             left_out.append(mark.row)
             lines.append(f"Left out {who}: {reason}")
             continue
@@ -290,11 +252,11 @@ def export(
             lines.append(f"Note: {who} gets {text}: {note}.")
         if feedback := graded.feedback.get(work.name):
             feedback += f"\nOn the course site: {text} / {out_of:g}\n" if out_of else ""
-            # Canvas hangs feedback on the file that was sent, so it must be this student's own.
-            own = not way.by_name or (work.site, work.site_id) == (site, mark.site_id)
-            found = way.file(mark, feedback.encode(errors="replace").decode()) if own else {}
-            files |= found
-            lines += [] if found else [f"Note: send the feedback of {who} by hand."]
+            if found := as_file(mark, feedback.encode(errors="replace").decode()):
+                files |= found
+            else:
+                path = folder.with_name("feedback") / reports.feedback_name(work.name)
+                lines.append(f"Note: send {path} to {mark.student.name} yourself.")
     for row in graded.rows:
         if not row.get("record") and row.get("student_id"):
             left_out.append(row)
@@ -306,10 +268,11 @@ def export(
         raise CourseError("no mark is ready to upload.")
 
     scale = f"{out_of or most:g}"
-    tables.write(table, way.table(ready, title or assignment.name, scale))
+    tables.write(table, as_table(ready, title or assignment.name, scale))
     print(f"Wrote {table}: {len(ready)} marks out of {scale}; {len(left_out)} still to settle.")
     if files:
         write_atomically(packed, _zipped(files))
         print(f"Wrote {packed}: feedback for {len(files)}.")
-    print(f"On the site it must be worth {scale} points, or else give --out-of. {way.steps}")
+    print(f"On the site it must be worth {scale} points, or else give --out-of.")
+    print(SITES[site].upload)
     return left_out

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from course import CourseError
 from course.assignment import Assignment
-from course.grading import reports, runner, state
+from course.grading import reports, runner, state, tables
 from course.grading import roster as rosters
 from course.grading.archive import Archive
 from course.grading.gradebook import Entry, Gradebook, Row, counts, flags
@@ -126,8 +126,8 @@ def update(
     """Add ``folder``, if any, to what was graded before, and rewrite the gradebook and reports."""
     if out.is_dir() or out.suffix.lower() in _WORKBOOKS:
         raise CourseError(f"the gradebook {out} must name a CSV file, such as gradebook.csv.")
-    if (columns or encoding) and not roster:
-        raise CourseError("--column and --encoding describe the class list. Give --roster too.")
+    if columns and not roster:
+        raise CourseError("--column describes the class list. Give --roster too.")
     files = files_of(out)
     before = state.load(files / "state" / "roster.json")
     source = str(roster.resolve()) if roster else before.get("source", "")
@@ -137,9 +137,10 @@ def update(
         students = [Student(**each) for each in before.get("students", [])]
     listed = Roster(students) if students else None
     penalty = before.get("penalty", "") if penalty is None else penalty
+    encoding = encoding or before.get("encoding")  # the same spreadsheet will save it again
 
     def gradebook() -> Gradebook:
-        return Gradebook(out, assignment, listed, late_penalty=penalty)
+        return Gradebook(out, assignment, listed, late_penalty=penalty, encoding=encoding)
 
     archive = Archive(files / "kept", assignment)
     book = gradebook()  # refuse somebody else's file before anything is written
@@ -156,13 +157,21 @@ def update(
         source=source,
         students=[asdict(each) for each in students],
         penalty=penalty,
+        encoding=encoding,
     )
     if out.exists():
         write_atomically(files / "previous.csv", out.read_bytes())
-    if book.encoding in ("cp1252", "latin-1"):
+    if book.misread:
+        write_atomically(files / "not-unicode.csv", out.read_bytes())
         print(
-            f"Warning: {out} was not saved as Unicode, and is read as Western European. If "
-            f"comments look wrong, save {files / 'previous.csv'} over it as CSV UTF-8 now."
+            f"Warning: {out} was not saved as Unicode, so it is read as {book.encoding}, which "
+            f"gives {book.misread[0]!r}. If that is wrong, copy {files / 'not-unicode.csv'} "
+            "over it, and run this again with its --encoding: cp1250 is Central European."
+        )
+    for theirs, name in book.renamed.items():
+        print(
+            f"Warning: your column {theirs!r} is now {name!r}, and still changes no total. "
+            f"The new column {tables.words(theirs)!r} does."
         )
 
     results, entries = state.Results(files / "state", assignment), archive.entries()
@@ -177,10 +186,13 @@ def update(
             outcomes[each.name] = outcome
         else:
             waiting.append((index, allowed))
-    line = f"{len(entries)} submissions: {len(waiting)} to grade, {len(outcomes)} unchanged."
+    line = f"{len(entries)} submissions: {len(waiting)} to grade, {len(outcomes)} unchanged"
+    unfit = len(entries) - len(waiting) - len(outcomes)
+    line += f", {unfit} with nothing to run." if unfit else "."
     if folder and (others := len(entries) - len(archive.present)):
         line += f" Kept from earlier folders: {others}."
-    print(line, flush=True)
+    if folder or waiting:
+        print(line, flush=True)
 
     def write() -> list[Row]:
         # The file is read again each time, as marks may be saved into it while we grade.

@@ -78,7 +78,13 @@ class Gradebook:
     """The file as it stands on disk, and how to bring it up to date."""
 
     def __init__(
-        self, path: Path, assignment: Assignment, roster: Roster | None, *, late_penalty: str = ""
+        self,
+        path: Path,
+        assignment: Assignment,
+        roster: Roster | None,
+        *,
+        late_penalty: str = "",
+        encoding: str | None = None,
     ) -> None:
         self.path, self.assignment, self.roster = path, assignment, roster
         self.most = {question.name: question.points for question in assignment.questions}
@@ -98,31 +104,42 @@ class Gradebook:
             *["penalty", "total", "max_total", "comment", "counts", "details"],
         ]
         self.own: list[str] = []  # the columns that the instructor added
+        self.renamed: dict[str, str] = {}  # those of them whose names format 2 has taken
+        self.misread: list[str] = []  # entries whose letters depend on a guess at the encoding
         self.delimiter, self.encoding = ",", "utf-8"
         self.old: list[Row] = []
         if path.exists() and path.stat().st_size:
-            self._read()
+            self._read(None if "utf" in (encoding or "").lower() else encoding)
 
-    def _read(self) -> None:
+    def _read(self, encoding: str | None) -> None:
         known = {words(name): name for name in [*self.columns, "record"]}
-        table = tables.read(self.path, lambda header: len(set(map(words, header)) & set(known)))
+        table = tables.read(
+            self.path, lambda header: len(set(map(words, header)) & set(known)), encoding=encoding
+        )
         header = [known.get(words(cell), cell) for cell in table.header] if table else []
         if table is None or not {"submission", "status"} <= set(header):
             raise CourseError(
                 f"{self.path} is not a gradebook: it has no columns 'submission' and 'status'. "
                 "Put its header back, or choose another --out."
             )
+        records = [_record(dict(zip(header, row, strict=True))) for row in table.rows]
+        released = {record.get("format") for record in records if record} == {"1"}
         for index, name in enumerate(header):
+            if released and name in ("penalty", "counts"):
+                theirs = table.header[index]
+                name = header[index] = self.renamed[theirs] = f"{theirs} (yours)"
             if name in header[:index] or (not name and any(row[index] for row in table.rows)):
                 header[index] = f"{name or 'column'} ({index + 1})"
         self.own = [name for name in header if name and name not in known.values()]
         self.delimiter, self.encoding = table.delimiter, table.encoding
         self.old = [dict(zip(header, row, strict=True)) for row in table.rows]
-        if missing := [name for name in self.manual if name not in header]:
-            marked = [name for name in missing if any(name in _record(row) for row in self.old)]
-            if marked:
-                raise CourseError(f"{self.path} has lost its column {marked[0]!r}. Put it back.")
-        for record in map(_record, self.old):
+        if not table.encoding.startswith("utf"):
+            typed = [row.get(name, "") for row in self.old for name in ["comment", *self.own]]
+            self.misread = [text for text in [*typed, *self.own] if not text.isascii()]
+        for record in records:
+            for name in (name for name in self.most if record.get(name) == "hand"):
+                if name not in header:
+                    raise CourseError(f"{self.path} has lost its column {name!r}. Put it back.")
             if (number(record.get("format", "1")) or 0) > FORMAT:
                 raise CourseError(f"{self.path} was written by a later release. Update the kit.")
             if record.get("assignment", self.assignment.name) != self.assignment.name:
@@ -236,10 +253,13 @@ class Gradebook:
         if "total" not in hand and None not in marks and not wrong and not stale:
             row["total"] = self._format(max(sum(filter(None, marks)) - penalty(row), 0))
 
+        # With the file gone, only the record knows a name that a spreadsheet has spoilt.
+        gone = submission.name and not (submission.content or submission.files)
+        identity = row_key(submission.name or f"missing {row.get('student_id')}")
         record = {
             "format": str(FORMAT),
             "assignment": self.assignment.name,
-            "row": row_key(submission.name or f"missing {row.get('student_id')}"),
+            "row": before.get("row", identity) if gone else identity,
             "file": file,
             "id": "hand" if "student_id" in hand else digest(key(row.get("student_id", "")))[:6],
             **{

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from course.grading import sites
-from course.grading.class_list import Student, read, site_id
+from course.grading.class_list import Student, read
 from course.grading.submissions import Submission
 from course.grading.tables import words
 
@@ -52,9 +52,9 @@ class Roster:
         for number, student in enumerate(students):
             for alias in set(map(key, student.aliases)) - {""}:
                 self._known.setdefault(alias, []).append(student)
-            for site in sites.SITES:
-                if given := site_id(student.columns, site):
-                    self._on_site.setdefault(site, {}).setdefault(key(given), []).append(student)
+            for name, site in sites.SITES.items():
+                if site.personal and (given := site.id_in(student.columns)):
+                    self._on_site.setdefault(name, {}).setdefault(key(given), []).append(student)
             for spelling, kind in _spellings(student).items():
                 self._index.setdefault(spelling, []).append((number, kind))
 

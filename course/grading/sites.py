@@ -1,6 +1,7 @@
-"""How each course site names what it downloads."""
+"""How the course sites differ: in what they download, and in what they take back."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dateutil import parser
@@ -11,20 +12,41 @@ class Site:
     """``pattern`` fits the name of a student's file or folder. Its groups are those of `Origin`.
 
     A ``personal`` id is one that class lists hold too. Other ids only tell namesakes apart.
-    A class list with all the headings ``listed`` is the site's own. The first holds this id, and
-    then nothing else counts.
-    ``index`` is a file about the whole download.
+    A class list with all the headings ``listed`` is the site's own: the first holds the id, after
+    ``prefix``. ``index`` is a file about the whole download.
+
+    A site that takes marks back has words for its ``class_list`` and for the ``upload``. It may
+    find a student ``by_name``, and may read EX as one who is ``excused``.
     """
 
     pattern: str
     personal: bool = False
     listed: tuple[str, ...] = ()
+    prefix: str = ""
     index: str = ""
+    class_list: str = ""
+    upload: str = ""
+    by_name: bool = False
+    excused: bool = False
+
+    def id_in(self, columns: Mapping[str, str]) -> str | None:
+        """The id in a row of this site's own class list; None in a row of any other list."""
+        if not self.listed or not set(self.listed) <= set(columns):
+            return None
+        text = columns[self.listed[0]]
+        return text.removeprefix(self.prefix) if text.startswith(self.prefix) else None
 
 
 SITES = {
     # The number is a participant's in this assignment alone, or else a group's.
-    "moodle": Site(r"(?P<name>.*)_(?P<id>\d+)_assignsubmission_[a-z]+(_(?P<file>.*))?"),
+    "moodle": Site(
+        r"(?P<name>.*)_(?P<id>\d+)_assignsubmission_[a-z]+(_(?P<file>.*))?",
+        listed=("Identifier",),
+        prefix="Participant ",
+        class_list="this assignment's grading worksheet, in English,",
+        upload='With Moodle in English, give the marks to "Upload grading worksheet", and then the '
+        'zip to "Upload multiple feedback files in a zip".',
+    ),
     # The assignment's title comes first. If it has a "_", its end stays in the id.
     "blackboard": Site(
         r"[^_]*_(?P<name>(?P<id>.+?))_attempt_(?P<time>\d{4}(-\d\d){5})(_(?P<file>.+)|\.txt)",
@@ -40,7 +62,12 @@ SITES = {
         r"(?P<id>(?(name)[1-9]\d*|anon_[^\W_]{5}))_"
         r"((?P<attempt>[1-9]\d*)_|(?=(text|link)\.html$))(?P<file>.+)",
         personal=True,
-        listed=("ID", "Student", "SIS Login ID", "Section"),
+        listed=("ID", "SIS Login ID", "Section"),
+        class_list="the export of Canvas's gradebook",
+        upload="Give the marks to Grades > Import, and the zip to the assignment's Re-Upload "
+        "Submissions. Canvas adds a comment for each upload of the zip.",
+        by_name=True,
+        excused=True,
     ),
     # Its names say nothing: the index has each folder's students.
     "gradescope": Site(r"(?!)", personal=True, index="submission_metadata.yml"),

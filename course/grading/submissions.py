@@ -22,7 +22,8 @@ from course.grading.tables import decode
 
 LARGEST_FILE = 500_000_000
 _SCRATCH = ("wrong assignment", "empty notebook")
-_NO_NOTEBOOK = ("no notebook", "The folder holds none.")
+_ASK = "Ask for the .ipynb file, or mark it by hand."
+_NO_NOTEBOOK = ("no notebook", f"The folder holds none. {_ASK}")
 _LITTER = {"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"}
 _VERSION = re.compile(r"# Version of the questions: (\w+)")
 _MARKER = re.compile(r"Self-checks for the assignment (\S+)")
@@ -75,7 +76,7 @@ def read_notebook(name: str, content: bytes, assignment: Assignment) -> Submissi
         if text.lstrip().startswith("{"):
             details = "The notebook breaks off or is damaged. Ask for it again."
             return replace(found, problem="truncated or damaged file", details=details)
-        return replace(found, problem="not a notebook", details="Ask for the .ipynb file.")
+        return replace(found, problem="not a notebook", details=_ASK)
     except (KeyError, TypeError, AttributeError):
         return replace(found, problem="not a notebook", details="It is JSON, but has no cells.")
     if not any(cell.source.strip() for cell in cells):
@@ -205,8 +206,7 @@ def _without_notebook(name: str, found: list[_Found]) -> _Found:
         return first
     if first.file.path != name:
         return replace(first, submission=_unread(name, *_NO_NOTEBOOK).submission)
-    details = "Ask for the .ipynb file."
-    return replace(first, submission=Submission(name, problem="not a notebook", details=details))
+    return replace(first, submission=Submission(name, problem="not a notebook", details=_ASK))
 
 
 def _rows(

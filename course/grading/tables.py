@@ -65,12 +65,15 @@ def _text(path: Path, encoding: str | None) -> tuple[str, str]:
     content = path.read_bytes()
     if workbooks.is_workbook(content):
         raise CourseError(f"{path} is a workbook. In the spreadsheet, save it as CSV.")
+    text, found = decode(content)
     try:
-        return (content.decode(encoding), encoding) if encoding else decode(content)
+        if encoding and "a".encode(encoding) and not found.startswith("utf"):
+            return content.decode(encoding), encoding
     except LookupError:
         raise CourseError(f"there is no encoding {encoding!r}. Name one such as cp1250.") from None
     except UnicodeError:
         raise CourseError(f"{path} is not in {encoding}. Name another --encoding.") from None
+    return text, found
 
 
 def _unescape(cell: str) -> str:
@@ -93,7 +96,10 @@ def find(lines: Iterable[list[str]], recognised: Callable[[list[str]], int]) -> 
 def read(
     path: Path, recognised: Callable[[list[str]], int], *, encoding: str | None = None
 ) -> Table | None:
-    """Read a CSV file, with the delimiter that gives the best header."""
+    """Read a CSV file, with the delimiter that gives the best header.
+
+    ``encoding`` is that of a file which is not Unicode.
+    """
     text, encoding = _text(path, encoding)
     text = text.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
     found = []

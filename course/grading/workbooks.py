@@ -39,12 +39,8 @@ def sheets(path: Path) -> dict[str, list[list[str]]]:
             f"{path} is an old .xls workbook, or has a password. "
             "In the spreadsheet, save it as .xlsx with no password, or as CSV."
         )
-    try:
-        from openpyxl import load_workbook
-    except ImportError:
-        raise CourseError(
-            "openpyxl is missing. Run `pip install -r course/requirements.txt`."
-        ) from None
+    from openpyxl import load_workbook  # slow to import, and most class lists are CSV
+
     found = {}
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and the like

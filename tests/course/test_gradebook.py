@@ -137,10 +137,23 @@ def test_marks_for_a_replaced_file_give_no_total_until_they_are_confirmed(update
         assert (row["status"], row["total"]) == ("graded", "5")
 
 
-def test_the_first_format_still_opens(update, path):
+def test_the_first_format_still_opens_and_its_own_columns_change_no_total(update, path):
     shutil.copy(Path(__file__).with_name("format-1.csv"), path)
-    (row,) = update(entry("=1+1.ipynb", 0, 0))
-    assert [row[name] for name in ("q1", "q2", "q3", "total")] == ["0", "2", "1.5", "3.5"]
+    edit(path, {0: {"Penalty": "1", "counts": "no"}})
+    for _ in range(2):
+        (row,) = update(entry("=1+1.ipynb", 0, 0))
+        assert [row[name] for name in ("q1", "q2", "q3", "total")] == ["0", "2", "1.5", "3.5"]
+        assert (row["Penalty (yours)"], row["counts (yours)"]) == ("1", "no")
+
+
+@pytest.mark.parametrize("name", ["q1", "q3", "penalty"])
+def test_a_column_with_entries_is_not_lost_in_silence(update, path, name):
+    update(entry("a.ipynb"))
+    edit(path, {0: {name: "1"}})
+    update(entry("a.ipynb"))
+    path.write_text(path.read_text().replace(f",{name},", ",renamed,"))
+    with pytest.raises(CourseError, match=f"lost its column '{name}'"):
+        update(entry("a.ipynb"))
 
 
 @pytest.mark.parametrize(

@@ -237,6 +237,44 @@ def test_an_older_copy_or_a_spoilt_name_loses_and_adds_no_row(course, hand_in, c
     assert capsys.readouterr().out.count("not saved as Unicode") == 2
 
 
+def test_a_second_download_with_nothing_new_makes_nobody_late(course, marked):
+    shutil.copytree("in", "late")
+    for _ in range(2):
+        course("grade", "late", "--late", "--penalty", "2")
+        assert column("total") == {A: "8.5", B: "4", "7703": "0"}
+
+
+def test_a_gradebook_in_another_encoding_is_recovered_as_the_warning_says(course, marked, capsys):
+    Path("class.csv").write_text(CANVAS.replace("A, Student", "Ž, Student"), encoding="utf-8")
+    type_in({A: {"comment": "Dobře"}}, encoding="cp1250")
+    for _ in range(2):
+        course("export", "canvas")
+    assert "'Dobøe'" in capsys.readouterr().out
+    for options in (["--roster", "class.csv", "--encoding", "cp1250"], []):
+        shutil.copy("gradebook-files/not-unicode.csv", "gradebook.csv")
+        assert course("export", "canvas", *options) == 0
+        assert "Dobře" in feedback(A) and "Ž, Student" in feedback(A)
+
+
+def test_marks_find_their_file_though_its_name_was_spoilt_while_it_was_away(course, hand_in):
+    hand_in("in/李.ipynb")
+    course("grade", "in")
+    type_in({"李.ipynb": {"q3": "1"}}, encoding="cp1252")
+    shutil.rmtree("gradebook-files")
+    hand_in("late/b.ipynb")
+    for folder in ("late", "in"):
+        course("grade", folder)
+    assert column("total") == {"李.ipynb": "7", "b.ipynb": ""}
+
+
+def test_a_namesake_who_is_not_listed_replaces_nobody(course, hand_in):
+    Path("class.csv").write_text("OrgDefinedId,Name\n#7701,Student A\n")
+    for user, day in ((1235, 2), (1236, 3)):
+        hand_in(f"in/{user}-555 - Student A - Nov {day}, 2026 926 PM/toy.ipynb", str(user))
+    course("grade", "in", "--roster", "class.csv")
+    assert list(column("status").values()) == ["graded; duplicate"] * 2
+
+
 def test_a_late_folder_s_limits_are_its_own(course, hand_in):
     hand_in("in/a.ipynb", code="slow")
     hand_in("late/b.ipynb", code="slow")
@@ -248,16 +286,17 @@ def test_a_late_folder_s_limits_are_its_own(course, hand_in):
 def test_a_missing_package_is_named_and_graded_again_once_there(
     course, hand_in, runs, monkeypatch, tmp_path
 ):
-    hand_in(f"in/{A}", code="import rare_package")
+    hand_in(f"in/{A}", code="import rare_package; return 0")
+    hand_in(f"in/{B}", code="import unused_package")
     for _ in range(2):
         course("grade", "in")
-    assert rows()[A]["status"] == "graded; needs package rare_package" and len(runs) == 1
-    type_in({A: {"q3": "1"}})
-    assert course("export", "canvas") == 2
+    assert rows()[A]["status"] == "graded; needs package rare_package" and len(runs) == 2
+    type_in({A: {"q3": "1"}, B: {"q3": "1"}})
+    assert course("export", "canvas") == 1 and canvas_marks() == {"41002": "7"}
     Path("rare_package").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
     course("grade", "in")
-    assert rows()[A]["status"] == "graded" and len(runs) == 2
+    assert rows()[A]["status"] == "graded" and len(runs) == 3
 
 
 def test_canvas_gets_a_row_a_student_and_feedback_that_opens(course, marked, capsys):
@@ -308,6 +347,13 @@ def test_an_unreadable_file_gets_its_0_only_when_the_instructor_says_so(course, 
     assert canvas_marks() == {"41001": "8.5", "41002": "EX", "41003": "0"}
 
 
+def test_canvas_s_export_may_split_the_names(course, marked):
+    split = CANVAS.replace("Student,ID", "LastName,FirstName,ID").replace('"', "")
+    Path("class.csv").write_text(split)
+    assert course("export", "canvas", "--roster", "class.csv") == 0
+    assert canvas_marks() == {"41001": "8.5", "41002": "4", "41003": "0"}
+
+
 def test_canvas_is_never_left_to_choose_between_namesakes(course, hand_in):
     Path("class.csv").write_text("ID,Name\n7701,Student A\n7702,Student A\n7703,Student C\n")
     hand_in("in/7701.ipynb")
@@ -340,6 +386,9 @@ def test_moodle_gets_a_worksheet_and_a_folder_a_student(course, hand_in, capsys)
         ("3301", "assignsubmission", "file"): feedback(names[0]),
         ("3303", "assignsubmission", "file"): feedback(names[1]),
     }
+    Path("class.csv").write_text(MOODLE.replace("3301,=Student_1_A", "4401,Student A"))
+    assert course("export", "moodle", "--roster", "class.csv") == 1
+    assert "3301 in the download, and 4401 on the class list" in capsys.readouterr().out
     Path("class.csv").write_text(MOODLE.replace("9.00", "100.00"))
     assert course("export", "moodle", "--roster", "class.csv") == 2
     assert "--out-of 100" in capsys.readouterr().err

@@ -170,3 +170,11 @@ def test_what_once_served_as_an_id_still_finds_its_student(path):
     listed = Roster(roster.read(path))
     for text in ("#sa", "Student A", "one@x.edu"):
         assert listed.with_id(text).id == "7701"
+
+
+def test_a_student_s_role_is_not_taken_for_the_header(tmp_path):
+    path = tmp_path / "class.csv"
+    path.write_text("Nr albumu;Nazwisko;Rola\n7701;A;Student\n7702;B;Student\n")
+    with pytest.raises(CourseError, match="--column"):
+        roster.read(path)
+    assert [each.id for each in roster.read(path, columns={"id": "Nr albumu"})] == ["7701", "7702"]
