@@ -62,10 +62,10 @@ def call(function: Any, case: Case) -> tuple[list[Any], Any]:
     return fresh(), result
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """The same value with each tensor, even one inside a list, as a NumPy array."""
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [plain(each) for each in value]
     return value.detach().cpu().numpy() if hasattr(value, "detach") else value
 
 
@@ -75,7 +75,7 @@ def arrays(result: Any, parts: int) -> Arrays:
         raise AssertionError("It returns nothing yet. Replace the ... and end with `return`.")
     try:
         values = [result] if parts == 1 else list(result)
-        found = [np.asarray(_plain(value), dtype=float) for value in values]
+        found = [np.asarray(plain(value), dtype=float) for value in values]
     except (TypeError, ValueError):
         found = []
     if len(found) != parts:

@@ -101,6 +101,11 @@ def _results(outcome: Outcome, assignment: Assignment) -> dict[str, Any]:
             }
         )
     lines = [f"The grader lacks the package {name}." for name in outcome.missing]
+    lines += [
+        f"{name} passed its self-check for you, but not here. Restart the kernel, run everything "
+        "without a GPU, and hand in any file that it needs."
+        for name in outcome.disputed
+    ]
     errors = sorted(outcome.errors.items(), key=lambda item: int(item[0]))
     lines += [f"Cell {number}: {error}" for number, error in errors]
     return {

@@ -9,6 +9,7 @@ import json
 import math
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -29,7 +30,7 @@ from course.grading.worker import Job, can_fork, work
 __all__ = ["ENGINE", "Limits", "Outcome", "points", "run"]
 
 #: Raised when a notebook may earn other marks than before, so that stored outcomes are redone.
-ENGINE = 2
+ENGINE = 3
 #: Seconds for a worker to start, which on the first occasion includes importing the libraries.
 _START = 600
 _BOOKKEEPING = threading.Lock()  # multiprocessing's list of children is not safe across threads
@@ -44,6 +45,7 @@ class Outcome:
     ``printed`` is a cell's output and its last value. ``missing`` names the packages that the
     notebook needed and the grader lacks. ``carried`` lists, for a question, the faulty functions
     of earlier questions that were replaced by the master's, so that it did not pay for them.
+    ``disputed`` lists the questions whose self-check passed in the saved notebook and fails here.
     """
 
     failures: dict[str, str | None] = field(default_factory=dict)
@@ -53,6 +55,7 @@ class Outcome:
     printed: dict[str, str] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     carried: dict[str, list[str]] = field(default_factory=dict)
+    disputed: list[str] = field(default_factory=list)
 
 
 def points(outcome: Outcome, question: Question) -> float:
@@ -105,7 +108,7 @@ class _Record:
         cuts.append(step["statement"])
         return cuts.count(step["statement"]) < 3
 
-    def finish(self, questions: list[Question]) -> Outcome:
+    def finish(self, questions: list[Question], passed: list[str]) -> Outcome:
         outcome, mended = self.outcome, set[str | None]()
         for question in questions:
             unreached = [{"failure": "The grader did not get this far."}] * len(question.cases)
@@ -114,7 +117,12 @@ class _Record:
                 failure = "" if case["hidden"] and result["failure"] else result["failure"]
                 outcome.failures[f"{question.name}/{index}"] = failure
                 self.missing.add(result.get("missing"))
-            if any(each["failure"] for each in results):
+            failed = {
+                c["hidden"] for c, r in zip(question.cases, results, strict=True) if r["failure"]
+            }
+            if question.name in passed and failed == {False, True}:
+                outcome.disputed.append(question.name)
+            if failed:
                 self.missing |= self.optional  # the student's fallback may be what failed
             else:
                 mended.add(question.cases[0].get("function"))
@@ -211,6 +219,8 @@ def run(
         for number, cell in enumerate(submission.cells, 1)
         if cell.kind == "code" and "".join(cell.source.split()) not in ungraded
     }
+    saved = "\n".join(text for cell in submission.cells for _, text in cell.outputs)
+    passed = re.findall(r"(q\d+) passes its self-check", saved)
     record, end = _Record(), time.monotonic() + within
     while True:
         with tempfile.TemporaryDirectory(
@@ -222,4 +232,4 @@ def run(
         if incident and not record.step:
             raise CourseError("a worker did not start. Try `python -m course.grading.preload`.")
         if not incident or not record.blame(*incident) or incident[1] == _OUT_OF_TIME:
-            return record.finish(assignment.automatic)
+            return record.finish(assignment.automatic, passed)

@@ -1,6 +1,7 @@
 """Turn a cell into statements that need neither IPython nor packages that the grader lacks."""
 
 import ast
+import contextlib
 import copy
 import re
 import sys
@@ -112,6 +113,25 @@ def parse(source: str) -> list[ast.stmt]:
         return ast.parse(source).body
     except SyntaxError:
         return _Magics().visit(ast.parse(TransformerManager().transform_cell(source))).body
+
+
+def salvage(source: str) -> list[ast.stmt]:
+    """The sound statements of a cell that has a syntax error."""
+    body = []
+    for part in re.split(r"(?m)^(?=[^\s#)\]}])(?!(?:else|elif|except|finally)\b)", source):
+        with contextlib.suppress(Exception):
+            body += parse(part)
+    return body
+
+
+def binds(statement: ast.stmt) -> set[str]:
+    """The names that it gives a value, if it is a definition or an assignment."""
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    match statement:
+        case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target):
+            return {node.id for node in ast.walk(target) if isinstance(node, ast.Name)}
+    return set()
 
 
 def forgiving(statement: ast.stmt, env: dict[str, Any]) -> ast.Module:

@@ -6,6 +6,8 @@ the end. So no later cell can spoil it, a later cell can mend it, and no self-ch
 
 import contextlib
 import functools
+import inspect
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -84,12 +86,18 @@ class Trials:
             for each in earlier
             if not each.perfect and each.question.code
         }
-        results = self._run(answer, f"{trial}/carried", faulty - {None, *answer.names})
-        if any(each.get("carried") for each in results) and not (answer.perfect or _hung(results)):
-            results = self._run(answer, trial, set())
+        faulty -= {None, *answer.names}
+        # A later answer may count on a tensor from the student's function, so try that too.
+        ways = [("arrays", faulty), ("tensors", faulty), ("own", set())]
+        for way, replaced in ways if "torch" in sys.modules else ways[::2]:
+            results = self._run(answer, f"{trial}/{way}", replaced, tensors=way == "tensors")
+            if answer.perfect or _hung(results) or not any(each.get("carried") for each in results):
+                break
         answer.stops += any("incident" in each for each in results)
 
-    def _run(self, answer: _Answer, trial: str, replaced: set[Any]) -> list[Result]:
+    def _run(
+        self, answer: _Answer, trial: str, replaced: set[Any], *, tensors: bool
+    ) -> list[Result]:
         cases, results = answer.question.cases, list[Result]()
         for index, case in enumerate(cases):
             key = f"{trial}/{index}"
@@ -99,7 +107,7 @@ class Trials:
                 results.append(self._known[key])
             else:
                 self._send(case=key)
-                results.append(self._verify(case, replaced))
+                results.append(self._verify(case, replaced, tensors=tensors))
                 self._send(result=results[-1])
         passed = [case for case, each in zip(cases, results, strict=True) if not each["failure"]]
         # Of two equal trials, the better hint is from one that returned a value, and then from one
@@ -115,9 +123,9 @@ class Trials:
             self._send(question=answer.question.name, results=results)
         return results
 
-    def _verify(self, case: checks.Case, replaced: set[str]) -> Result:
+    def _verify(self, case: checks.Case, replaced: set[str], *, tensors: bool) -> Result:
         result: Result = {"failure": None}
-        with self._muted(), self._replacing(replaced) as called:
+        with self._muted(), self._replacing(replaced, tensors=tensors) as called:
             try:
                 checks.verify(self._env, case)
             except BaseException as error:
@@ -134,35 +142,34 @@ class Trials:
         return env
 
     @contextlib.contextmanager
-    def _replacing(self, names: set[str]) -> Iterator[set[str]]:
-        """Swap in the master's functions, for aliases and defaults too. Yield those called."""
+    def _replacing(self, names: set[str], *, tensors: bool) -> Iterator[set[str]]:
+        """Swap in the master's functions, and yield the names of those that get called."""
         env, called = self._env, set[str]()
 
-        def stand_in(name: str, *arguments: Any, **options: Any) -> Any:
+        def stand_in(name: str, signature: Any, /, *given: Any, **named: Any) -> Any:
             called.add(name)
-            return self._master[name](*arguments, **options)
+            master = self._master[name]  # whose parameters the student may have renamed
+            bound = (signature or inspect.signature(master)).bind(*given, **named)
+            result = master(*checks.plain(bound.args), **bound.kwargs)
+            if not tensors:
+                return result
+            tensor = sys.modules["torch"].tensor
+            return tuple(map(tensor, result)) if isinstance(result, tuple) else tensor(result)
 
-        theirs = {id(env[name]): name for name in names if callable(env.get(name))}
-
-        def swapped(value: Any) -> Any:
-            return functools.partial(stand_in, theirs[id(value)]) if id(value) in theirs else value
-
-        before = {alias: value for alias, value in env.items() if id(value) in theirs}
-        before |= {name: env[name] for name in names if name in env}
-        defaults = {
-            each: each.__defaults__
-            for each in env.values()
-            if isinstance(each, FunctionType) and each.__globals__ is env and each.__defaults__
-        }
-        for function, values in defaults.items():
-            function.__defaults__ = tuple(map(swapped, values))
-        env.update({alias: swapped(value) for alias, value in before.items()})
-        env.update({name: functools.partial(stand_in, name) for name in names})
-        try:
+        with contextlib.ExitStack() as undo:
+            for name in sorted(names):
+                theirs = env.get(name)
+                undo.callback(env.update, {name: theirs} if name in env else {})
+                undo.callback(env.pop, name, None)
+                if (
+                    isinstance(theirs, FunctionType)
+                    and theirs.__globals__ is env
+                    and not theirs.__closure__
+                ):
+                    # Change the function itself, as an alias, a default or an object may hold it.
+                    env[name] = functools.partial(stand_in, name, inspect.signature(theirs))
+                    undo.callback(setattr, theirs, "__code__", theirs.__code__)
+                    theirs.__code__ = eval(f"lambda *a, **k: {name}(*a, **k)").__code__
+                else:
+                    env[name] = functools.partial(stand_in, name, None)
             yield called
-        finally:
-            for name in names:
-                env.pop(name, None)
-            env.update(before)
-            for function, values in defaults.items():
-                function.__defaults__ = values

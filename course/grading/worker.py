@@ -6,10 +6,12 @@ The worker announces each step before taking it, so the runner knows what to lea
 import __future__
 
 import ast
+import asyncio
 import builtins
 import concurrent.futures
 import contextlib
 import importlib
+import inspect
 import json
 import multiprocessing
 import multiprocessing.pool
@@ -120,7 +122,9 @@ class _Notebook:
 
         from course.grading.trials import Trials
 
-        self.env, self.send, self.flags = env, send, 0
+        self.env, self.send, self.flags = env, send, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        #: Statements that came before a name that they need: that name, and where they stand.
+        self.early: list[tuple[str | None, ast.stmt, int, int]] = []
         sys.stdout = self.outputs = outputs = Outputs()
         self.trials = Trials(job.questions, env, job.known, send, outputs.muted)
         # A function, since matplotlib sets an attribute on it when it loads a backend.
@@ -150,35 +154,50 @@ class _Notebook:
             self._complain(error)
         return self.env.get(name, statements.Absent(error))
 
-    def _execute(self, statement: ast.stmt, number: int, *, shown: bool) -> None:
-        if shown and isinstance(statement, ast.Expr):
-            code = compile(ast.Expression(statement.value), f"cell {number}", "eval", self.flags)
+    def _execute(self, statement: ast.stmt, number: int, index: int, *, shown: bool) -> None:
+        self.send(cell=number, statement=index)
+        try:
+            if shown and isinstance(statement, ast.Expr):
+                code = compile(
+                    ast.Expression(statement.value), f"cell {number}", "eval", self.flags
+                )
+            else:
+                module = statements.forgiving(statement, self.env)
+                code = compile(module, f"cell {number}", "exec", self.flags)
+            self.flags |= code.co_flags & __future__.annotations.compiler_flag
             value = eval(code, self.env)
+            if code.co_flags & inspect.CO_COROUTINE:
+                value = asyncio.run(value)
             if value is not None and value is not Ellipsis:
                 self.outputs.display(value)
-        else:
-            module = statements.forgiving(statement, self.env)
-            code = compile(module, f"cell {number}", "exec", self.flags)
-            self.flags |= code.co_flags & __future__.annotations.compiler_flag
-            exec(code, self.env)
+        except BaseException as error:
+            self._complain(error)
+            if isinstance(error, NameError) and error.name not in self.env:
+                self.early.append((error.name, statement, number, index))
+
+    def _catch_up(self, place: int) -> None:
+        """Make the definitions that were waiting for this cell, unless others took their names."""
+        while ready := next((each for each in self.early if each[0] in self.env), None):
+            self.early.remove(ready)
+            name, statement, number, index = ready
+            if statements.binds(statement) - self.env.keys():
+                with self.outputs.muted():
+                    self._execute(statement, number, index, shown=False)
+                self.trials.after(f"{place}/{name}/{number}/{index}", changed=True)
 
     def run(self, number: int, source: str, cuts: list[int]) -> None:
         self.send(cell=number, statement=-1)
         try:
             body = [] if -1 in cuts else statements.parse(source)
         except Exception as error:
-            body = []
             self._complain(error)
+            body = statements.salvage(source)
         for index, statement in enumerate(body):
             cut = cuts and index >= cuts[0] and not statements.only_defines(statement)
             if cut or index in cuts or statements.is_skipped(statement, self.env):
                 continue
-            self.send(cell=number, statement=index)
-            try:
-                shown = statement is body[-1] and not source.rstrip().endswith(";")
-                self._execute(statement, number, shown=shown)
-            except BaseException as error:
-                self._complain(error)
+            shown = statement is body[-1] and not source.rstrip().endswith(";")
+            self._execute(statement, number, index, shown=shown)
             match statement:
                 case ast.Expr(ast.Call(ast.Name("self_check"))):
                     self.trials.after(f"{number}/{index}")
@@ -191,6 +210,7 @@ class _Notebook:
             sys.modules["matplotlib.pyplot"].close("all")
         printed, plots = self.outputs.take()
         self.send(printed=printed, plots=plots)
+        self._catch_up(number)
 
 
 def work(job: Job, connection: Connection) -> None:

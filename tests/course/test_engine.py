@@ -100,10 +100,18 @@ def test_no_later_cell_spoils_an_answer(small, later, check):
         [WRONG, CHECK, PEAK, CHECK, "del peak"],
         ["s = [2]\ndef peak(x): return s[0] * max(x)", CHECK, "s[0] = 1"],
         ["s = [2]\ndef peak(x): return s[0] * max(x)", "s[0] = 1", f"if 1: {CHECK}", "s[0] = 2"],
+        [
+            "peak = vector(top)",
+            "def top(x, _: Later = 0): return max(x)",
+            "Later = vector = staticmethod",
+        ],
+        ["s = later", "s = 1", "later = 2", "def peak(x): return s * max(x)"],
+        [f"print(peak([1])\n{PEAK}\nthat was easy"],
+        ["import asyncio\ns = await asyncio.sleep(0, 1)\ndef peak(x): return s * max(x)"],
         ["def peak(x):\n    %time y = np.sort(x)\n    z = %time y[-1]\n    !ls\n    return z"],
     ],
 )
-def test_a_mended_or_timed_answer_earns_its_points(small, cells):
+def test_an_answer_in_an_untidy_notebook_earns_its_points(small, cells):
     assert run(small, NUMPY, *cells)[0] == [3, 0, 0]
 
 
@@ -139,8 +147,15 @@ def test_a_fallback_that_works_is_not_flagged(small):
     ("cells", "earned", "carried"),
     [
         ([WRONG, GAPS, SPREAD], [0, 3, 3], {"q2": ["peak"], "q3": ["peak"]}),
-        ([WRONG, "f = peak\ndef gaps(x): return f(x) - x"], [0, 3, 0], {"q2": ["peak"]}),
-        ([WRONG, "def gaps(x, f=peak): return f(x) - x"], [0, 3, 0], {"q2": ["peak"]}),
+        ([WRONG, "f = [peak]\ndef gaps(x): return f[0](x) - x"], [0, 3, 0], {"q2": ["peak"]}),
+        ([WRONG, "def gaps(x, *, f=peak): return f(x) - x"], [0, 3, 0], {"q2": ["peak"]}),
+        (["peak = lambda v: 0", "gaps = lambda x: peak(v=x) - x"], [0, 3, 0], {"q2": ["peak"]}),
+        ([GAPS], [0, 3, 0], {"q2": ["peak"]}),
+        (
+            ["import torch", WRONG, "def gaps(x): return peak(torch.tensor(x)).numpy() - x"],
+            [0, 3, 0],
+            {"q2": ["peak"]},
+        ),
         ([WRONG, GAPS, SPREAD, PEAK], [3, 3, 3], {}),
         ([WRONG, "def gaps(x): return -peak(-x) - x"], [0, 3, 0], {}),
         ([WRONG, "def gaps(x): return peak(x) + x"], [0, 0, 0], {"q2": ["peak"]}),
@@ -150,6 +165,18 @@ def test_a_fallback_that_works_is_not_flagged(small):
 def test_a_mistake_costs_only_its_own_question(small, cells, earned, carried):
     points, outcome = run(small, NUMPY, *cells)
     assert (points, outcome.carried) == (earned, carried)
+
+
+@slow
+def test_an_answer_that_passed_for_the_student_alone_is_disputed(small, capsys):
+    env = {"helper": max}  # from a cell that was then deleted
+    sources = [NUMPY, "def peak(x): return helper(x)", GAPS, "def spread(x): return 0"]
+    exec("\n".join(sources), env)
+    for name in ("q1", "q2", "q3"):
+        checks.report(env, {each.name: each.cases for each in small.questions}, name)
+    cells = [Cell("code", "\n".join(sources), [], [("text/plain", capsys.readouterr().out)])]
+    outcome = runner.run(Submission("a", cells), small, Limits(), threading.Event())
+    assert outcome.disputed == ["q1"]
 
 
 @slow
