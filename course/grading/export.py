@@ -126,6 +126,10 @@ def _marks(graded: grade.Graded, name: str) -> list[_Mark]:
     return marks
 
 
+def _accepted(row: Row) -> bool:
+    return row.get("counts", "").lower() == "yes"
+
+
 def _doubt(mark: _Mark, assignment: Assignment) -> str:
     """Why a row's total is not yet the student's mark."""
     row, status = mark.row, flags(mark.row)
@@ -139,7 +143,7 @@ def _doubt(mark: _Mark, assignment: Assignment) -> str:
     unfair = any(flag == "other version" or flag.startswith(grade.NEEDS) for flag in status)
     unfair = unfair and row.get("score") != row["max_score"]
     unjudged = (unfair and not overruled) or (mark.submission.problem and not typed)
-    if unjudged and row.get("counts", "").lower() != "yes":
+    if unjudged and not _accepted(row):
         advice = f"To accept its total of {row['total']}, type yes under counts."
         return f"{row['status']}. {row['details']} {advice}"
     return ""
@@ -156,7 +160,7 @@ def _unused(row: Row, rows: list[Row]) -> list[Row]:
 
 
 def _is_absent(row: Row) -> bool:
-    settled = set_by_hand(row) - {"penalty"} or row.get("counts", "").lower() == "yes"
+    settled = set_by_hand(row) - {"penalty"} or _accepted(row)
     return "missing" in flags(row) and not settled
 
 
@@ -172,10 +176,10 @@ def _obstacle(mark: _Mark, marks: list[_Mark], rows: list[Row], name: str) -> st
     if mark.site_id and any(each.site_id == mark.site_id for each in others):
         return f"another row has the site's id {mark.site_id} too. Check their student_id."
     named = work.site == name and key(work.owner) == key(mark.student.name)
-    if named and not site.personal and work.site_id != mark.site_id:
+    if named and not site.personal and work.site_id != mark.site_id and not _accepted(mark.row):
         return (
             f"their number is {work.site_id} in the download, and {mark.site_id} on the class "
-            f"list. Give {site.class_list} as --roster."
+            f"list. Give {site.class_list} as --roster, or type yes under counts."
         )
     namesakes = (key(each.student.name) == key(mark.student.name) for each in others)
     if not (mark.site_id or (site.by_name and mark.student.id and not any(namesakes))):

@@ -389,6 +389,8 @@ def test_moodle_gets_a_worksheet_and_a_folder_a_student(course, hand_in, capsys)
     Path("class.csv").write_text(MOODLE.replace("3301,=Student_1_A", "4401,Student A"))
     assert course("export", "moodle", "--roster", "class.csv") == 1
     assert "3301 in the download, and 4401 on the class list" in capsys.readouterr().out
+    type_in({names[0]: {"counts": "yes"}})
+    assert course("export", "moodle") == 0
     Path("class.csv").write_text(MOODLE.replace("9.00", "100.00"))
     assert course("export", "moodle", "--roster", "class.csv") == 2
     assert "--out-of 100" in capsys.readouterr().err
