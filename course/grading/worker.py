@@ -61,6 +61,8 @@ class _Shell:
         if name == "run":
             script = next(word for word in line.split() if not word.startswith("-"))
             exec(Path(script.strip("'\"")).with_suffix(".py").read_bytes(), self.env)
+        elif name == "pylab":
+            exec("import matplotlib, numpy; from pylab import *; from numpy import *", self.env)
 
     def run_cell_magic(self, name: str, line: str, body: str) -> None:
         if name in ("writefile", "file"):

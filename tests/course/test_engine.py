@@ -105,6 +105,7 @@ def test_no_later_cell_spoils_an_answer(small, later, check):
             "def top(x, _: Later = 0): return max(x)",
             "Later = vector = staticmethod",
         ],
+        ["del np", "%pylab inline", "def peak(x): return np.max(array(x))"],
         ["s = later", "s = 1", "later = 2", "def peak(x): return s * max(x)"],
         [f"print(peak([1])\n{PEAK}\nthat was easy"],
         ["import asyncio\ns = await asyncio.sleep(0, 1)\ndef peak(x): return s * max(x)"],
