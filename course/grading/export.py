@@ -24,6 +24,7 @@ from course.grading.tables import Table, number, words
 from iccl._runtime import write_atomically
 
 _UNMATCHED = {"not on roster", "ambiguous name"}
+_UNFAIR = ("other version", "passed for student", grade.NEEDS)  # if points were lost
 _UNSETTLED = {"waiting", "duplicate", "check marks", STALE, *_UNMATCHED}
 
 
@@ -140,7 +141,7 @@ def _doubt(mark: _Mark, assignment: Assignment) -> str:
         return f"no mark for {', '.join(unmarked)}. {row['details']}"
     typed = set_by_hand(row) - {"penalty"}
     overruled = typed - {q.name for q in assignment.manual}
-    unfair = any(flag == "other version" or flag.startswith(grade.NEEDS) for flag in status)
+    unfair = any(flag.startswith(_UNFAIR) for flag in status)
     unfair = unfair and row.get("score") != row["max_score"]
     unjudged = (unfair and not overruled) or (mark.submission.problem and not typed)
     if unjudged and not _accepted(row):

@@ -57,6 +57,9 @@ def _scored(entry: Entry, outcome: Outcome | None, assignment: Assignment) -> En
     if names := ", ".join(outcome.missing):
         status.append(f"{NEEDS} {names}")
         details.append(f"The grader lacks {names}. Install what you trust, and grade again.")
+    if names := ", ".join(outcome.disputed):
+        status.append("passed for student")
+        details.append(f"{names} passed the self-check in the saved notebook, but not here.")
     if submission.other_version and any(each is not None for each in outcome.failures.values()):
         status.append("other version")
         details.append("It was handed out with other questions than these tests are for.")

@@ -80,6 +80,7 @@ def runs(monkeypatch):
             {"q1/0": None, "q2/0": "" if "return 0" in code or slow else None},
             incidents=["time limit"] * slow,
             missing=[name for name in re.findall(r"import (\w+)", code) if not Path(name).exists()],
+            disputed=["q2"] * ("cuda" in code),
         )
 
     monkeypatch.setattr(runner, "run", run)
@@ -297,6 +298,15 @@ def test_a_missing_package_is_named_and_graded_again_once_there(
     monkeypatch.syspath_prepend(tmp_path)
     course("grade", "in")
     assert rows()[A]["status"] == "graded" and len(runs) == 3
+
+
+def test_an_answer_that_passed_for_the_student_alone_is_held_back(course, hand_in, runs):
+    hand_in(f"in/{A}", code="x.cuda(); return 0")
+    hand_in(f"in/{B}", code="return 0")
+    course("grade", "in")
+    assert rows()[A]["status"] == "graded; passed for student"
+    type_in({A: {"q3": "1"}, B: {"q3": "1"}})
+    assert course("export", "canvas") == 1 and canvas_marks() == {"41002": "4"}
 
 
 def test_canvas_gets_a_row_a_student_and_feedback_that_opens(course, marked, capsys):
