@@ -36,7 +36,13 @@ def call(function: Any, case: Case) -> tuple[list[Any], Any]:
     borrowed = []
 
     def watch(frame: Any, event: str, _: Any) -> None:
-        if event == "call" and str(frame.f_globals.get("__name__")).split(".")[0] == "iccl":
+        # Python itself calls these, when anything is imported or looks through the modules.
+        hook = frame.f_code.co_name in ("find_spec", "__getattr__")
+        if (
+            event == "call"
+            and str(frame.f_globals.get("__name__")).split(".")[0] == "iccl"
+            and not hook
+        ):
             borrowed.append(True)
 
     # Watching every call is slow, and needless until the package has been imported.

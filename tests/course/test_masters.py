@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import importlib.util
 import re
 import sys
 from unittest.mock import Mock
@@ -277,6 +278,16 @@ def test_the_package_draws_the_tasks_of_the_third_assignment(rng):
         law = iccl.GaussianMixtures(len(covariance), classes, covariance=covariance)
         drawn = Mock(return_value=law.draw_tasks(rng, count).means)
         assert cases.failure({"sample_means": drawn}, case) is None
+
+
+def test_an_import_inside_an_answer_is_not_taken_for_the_package():
+    importlib.import_module("iccl.figures")  # which adds an import hook
+
+    def answer(x, y, W, queries):
+        assert not importlib.util.find_spec("absent_package") and not hasattr(iccl, "absent")
+        return 1 / (1 + np.exp(-y @ x @ W @ queries.T / len(y)))
+
+    assert not any(failures("bayes-layer", "q6", layer_probability=answer))
 
 
 def test_torch_in_single_precision_passes_and_the_package_does_not():
