@@ -37,7 +37,7 @@ WORKERS = 2
 #: Reads the results that the other chapters leave in the claims cache.
 LAST = "chapters/claims"
 #: Torch and Sphinx hold millions of objects, which Python's default has it search far too often.
-GC_THRESHOLD = 100_000
+GC_THRESHOLD = 20_000
 KERNEL_OPTIONS: dict[str, Any] = {
     "startup_timeout": 180,
     "shutdown_kernel": "immediate",

@@ -164,7 +164,8 @@ def new_reader(tmp_path_factory):
     """Makes virtual environments that borrow our libraries, so torch is not reinstalled."""
     if sys.platform == "win32":
         pytest.skip("Borrowing them needs symbolic links.")
-    libraries = tmp_path_factory.mktemp("libraries")
+    libraries = tmp_path_factory.mktemp("libraries") / "site-packages"
+    libraries.mkdir()  # under another name, a sweep would take these for the reader's own code
     for entry in Path(sysconfig.get_path("purelib")).iterdir():
         if "iccl" not in entry.name:
             (libraries / entry.name).symlink_to(entry)

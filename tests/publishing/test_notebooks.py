@@ -33,22 +33,15 @@ RELEASES = [
     json.loads(path.read_text(encoding="utf-8"))
     for path in sorted((ROOT / "tests/book/released").glob("*.json"))
 ]
-AFTERWARDS = """
-import warnings
+SHARE = """
 import iccl
 from iccl_book._chapter import experiments
 
 page = experiments({name!r})
 page._results |= {{name: get_ipython().user_ns[name] for name in page._waiting}}
-for cells in {releases!r}:
-    names = {{"__name__": "__main__"}}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        for number, cell in enumerate(cells):
-            exec(compile(cell, f"released cell {{number}}", "exec"), names)
-    assert not [one.message for one in caught if issubclass(one.category, UserWarning)]
 print(iccl.__file__)
 """
+AFRESH = "%reset -f\n__import__('warnings').simplefilter('error', UserWarning)"
 
 
 def read(site, name):
@@ -107,14 +100,13 @@ def test_the_notebook_and_its_released_forms_run_against_the_wheel(
     shutil.copytree(built, claims, ignore=shutil.ignore_patterns(*own))
     notebook = read(site, name)
     assert notebook.cells[0].source == setup_cell()
-    releases = [release[name] for release in RELEASES if name in release]
-    notebook.cells.append(
-        nbformat.v4.new_code_cell(AFTERWARDS.format(name=name, releases=releases))
-    )
+    count = len(notebook.cells)
+    released = [cell for each in RELEASES if name in each for cell in [AFRESH, *each[name]]]
+    notebook.cells += map(nbformat.v4.new_code_cell, [SHARE.format(name=name), *released])
     reader = dataclasses.replace(installed, home=tmp_path)
-    *cells, last = reader.execute(notebook, ICCL_CLAIMS_CACHE=str(claims)).cells
+    cells = reader.execute(notebook, ICCL_CLAIMS_CACHE=str(claims)).cells
 
-    assert last.outputs[-1].text.splitlines()[-1] == str(reader.packages / "iccl/__init__.py")
+    assert cells[count].outputs[0].text.strip() == str(reader.packages / "iccl/__init__.py")
     for output in (output for cell in cells for output in cell.get("outputs", [])):
         assert myst_residue(output.get("data", {}).get("text/markdown", "")) == {}
     for file in own:
