@@ -37,7 +37,7 @@ pdf: $(READY) ## Build the whole book as _build/latex/book.pdf (needs TeX)
 	@$(BIN)/python -m booktools.pdf _build/latex
 
 test: $(READY) ## Run the package's tests
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow" --dist worksteal
 
 test-all: test book ## Also test the site, the notebooks, the claims and the course
 	ICCL_CLAIMS_CACHE="$$($(BIN)/python -m booktools.execution _build)" $(PYTEST) \

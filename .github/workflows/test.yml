@@ -36,3 +36,5 @@ jobs:
       # The README's commands for a reader without make.
       - run: python -m pip install -r requirements.txt
       - run: python -m pytest -q -m "not slow" --numprocesses auto --dist loadfile
+      # Slower tests that start processes, which the systems do in different ways.
+      - run: python -m pytest -q tests/course/test_engine.py tests/sweeps/test_workers.py -k "test_engine or two_workers"

@@ -125,6 +125,7 @@ def test_one_unlucky_batch_is_not_divergence(how):
     assert train(TASKS, start=2 * np.eye(2), **options, **how).status == "stopped"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim, variances", [(2, [0.1, 10]), (50, None)])
 def test_mini_batches_warn_where_their_step_is_too_slow(dim, variances):
     tasks = iccl.GaussianMixtures(dim, 2, variances)

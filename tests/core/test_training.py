@@ -106,9 +106,8 @@ def test_symmetry_and_control_variate_keep_the_minimiser():
     assert (quiet.weight_stderr < solve(use_symmetry=True).weight_stderr / 3).all()
 
 
-@pytest.mark.parametrize(
-    "variances", [pytest.param([1] * 20, marks=pytest.mark.slow), [0.1, 0.3, 1, 3, 10]]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("variances", [[1] * 20, [0.1, 0.3, 1, 3, 10]])
 def test_hard_cases_warn_and_the_named_option_is_precise(variances):
     tasks = iccl.GaussianMixtures(len(variances), 2, variances)
     with pytest.warns(iccl.TrainingWarning) as caught:

@@ -59,6 +59,7 @@ def book(tmp_path_factory):
     return book
 
 
+@pytest.mark.slow
 def test_only_executable_chapters_are_exported_and_linked(book):
     assert [path.name for path in (book / NOTEBOOK).parent.iterdir()] == ["sample.ipynb"]
     nbformat.validate(nbformat.read(book / NOTEBOOK, 4))
@@ -72,6 +73,7 @@ def test_only_executable_chapters_are_exported_and_linked(book):
     assert "colab.research" not in page and "mybinder" not in page
 
 
+@pytest.mark.slow
 def test_no_myst_is_left(book, myst_residue):
     assert myst_residue(prose(book)) == {}
     sources = "".join(
@@ -98,20 +100,24 @@ def test_no_myst_is_left(book, myst_residue):
         "## References\n\nR.\N{NO-BREAK SPACE}A. Fisher. The use of multiple measurements",
     ],
 )
+@pytest.mark.slow
 def test_each_construct_reads_properly(book, expected):
     assert expected in prose(book)
 
 
+@pytest.mark.slow
 def test_with_no_address_nothing_leads_out_of_the_notebooks_folder(book):
     assert "(1.1)" in prose(book)
     assert not re.search(r"\]\((?!<?(https|data):)", prose(book))
     assert "![A small dot](<data:image/svg+xml;base64,PHN2Zy" in prose(book)
 
 
+@pytest.mark.slow
 def test_comments_and_uncited_works_are_left_out(book):
     assert not any(text in prose(book) for text in ("for authors", "not shown", "Bishop"))
 
 
+@pytest.mark.slow
 def test_a_plain_markdown_parser_sees_the_same_structure(book):
     page = MarkdownIt("commonmark").enable("table").render(prose(book))
     assert "It costs $5, and 2 * 3 &lt; <code>a_b</code>." in page
@@ -122,6 +128,7 @@ def test_a_plain_markdown_parser_sees_the_same_structure(book):
         assert cell.source.count("<details>") == cell.source.count("</details>")
 
 
+@pytest.mark.slow
 def test_hidden_code_is_kept_in_order_and_folded(book, capsys):
     first, *rest = cells(book, "code")
     assert first.source == setup_cell()

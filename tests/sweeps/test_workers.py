@@ -57,6 +57,7 @@ def test_help_does_not_import_torch():
     assert "torch" not in done.stderr
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_results_of_one(folder, mixed):
     iccl.sweep(mixed, out="one")
     iccl.sweep(mixed, out="two", workers=2)
@@ -136,6 +137,7 @@ def test_a_scheduler_that_does_not_answer_is_named(folder):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_workers_have_the_surroundings_of_each_sweep(folder, monkeypatch):
     def cell():
         import helper
