@@ -41,7 +41,17 @@ page = experiments({name!r})
 page._results |= {{name: get_ipython().user_ns[name] for name in page._waiting}}
 print(iccl.__file__)
 """
-AFRESH = "%reset -f\n__import__('warnings').simplefilter('error', UserWarning)"
+#: A new namespace, in which a UserWarning that the reader would see is an error.
+AFRESH = """%reset -f
+import warnings
+
+def _show(message, category, *_):
+    if issubclass(category, UserWarning):
+        raise message
+
+warnings.simplefilter("always", UserWarning)
+warnings.showwarning = _show
+"""
 
 
 def read(site, name):
