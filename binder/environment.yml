@@ -18,7 +18,7 @@ dependencies:
   - pandas>=2.2
   - psutil>=5.9
   - pylatexenc>=2.10
-  - safetensors>=0.4.3
+  - safetensors>=0.4.5
   - scikit-learn>=1.6
   - scipy>=1.11
   - threadpoolctl>=3.1
