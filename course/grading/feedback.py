@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from course.assignment import Assignment, Question
+from course.grading import runner
 from course.grading.gradebook import EXCUSED, STALE, Row, flags, penalty, row_key, set_by_hand
 from course.grading.runner import Outcome
 from course.grading.submissions import Submission
@@ -53,8 +54,7 @@ class _Marks:
         keys = [f"{question.name}/{index}" for index in range(len(question.cases))]
         if not keys or not all(key in self.outcome.failures for key in keys):
             return None
-        results = zip(question.cases, map(self.outcome.failures.get, keys), strict=True)
-        return sum(case["points"] for case, failure in results if failure is None)
+        return runner.points(self.outcome, question)
 
     def sum(self, questions: list[Question]) -> float | None:
         marks = [self.of(question) for question in questions]
