@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from course.assignment import Assignment
-from course.grading import runner, submissions
+from course.grading import findings, runner, submissions
 from course.grading.runner import Limits, Outcome
 
 _PROJECT = Path(__file__).resolve().parents[1]
@@ -73,44 +73,28 @@ def _results(outcome: Outcome, assignment: Assignment) -> dict[str, Any]:
     """Self-checks are shown at once. Points, and so the total, when the grades are published."""
     shown, scored = [], []
     for question in assignment.automatic:
-        failures: dict[bool, list[str | None]] = {False: [], True: []}
-        for index, case in enumerate(question.cases):
-            failures[case["hidden"]].append(outcome.failures[f"{question.name}/{index}"])
-        notes = [
-            f"Graded with a correct {name} in place of yours, so that its mistake counts once."
-            for name in outcome.carried.get(question.name, [])
-        ]
-        failed = [each for each in failures[False] if each is not None][:1]
-        if failures[False]:
+        if not all(case["hidden"] for case in question.cases):
+            failed = findings.self_check(outcome, question)
             shown.append(
                 {
                     "name": f"Self-check of {question.name}",
                     "status": "failed" if failed else "passed",
-                    "output": "\n".join(failed),
+                    "output": failed,
                     "visibility": "visible",
                 }
             )
-        passed = f"Hidden tests passed: {failures[True].count(None)} of {len(failures[True])}"
         scored.append(
             {
                 "name": question.heading,
                 "score": round(runner.points(outcome, question), 6),
                 "max_score": question.points,
-                "output": "\n".join([passed, *notes]),
+                "output": "\n".join(findings.hidden_tests(outcome, question)),
                 "visibility": "after_published",
             }
         )
-    lines = [f"The grader lacks the package {name}." for name in outcome.missing]
-    lines += [
-        f"{name} passed its self-check for you, but not here. Restart the kernel, run everything "
-        "without a GPU, and hand in any file that it needs."
-        for name in outcome.disputed
-    ]
-    errors = sorted(outcome.errors.items(), key=lambda item: int(item[0]))
-    lines += [f"Cell {number}: {error}" for number, error in errors]
     return {
         "score": round(sum(runner.points(outcome, each) for each in assignment.automatic), 6),
-        "output": "\n".join(lines),
+        "output": "\n".join(findings.trouble(outcome)),
         "output_format": "text",
         "tests": [*shown, *scored],
     }

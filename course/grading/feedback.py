@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from course.assignment import Assignment, Question
-from course.grading import runner
+from course.grading import findings, runner
 from course.grading.gradebook import EXCUSED, STALE, Row, flags, penalty, row_key, set_by_hand
 from course.grading.runner import Outcome
 from course.grading.submissions import Submission
@@ -101,7 +101,7 @@ def _summary(marks: _Marks, assignment: Assignment) -> list[str]:
 
 
 def _question(marks: _Marks, question: Question, *, final: bool) -> list[str]:
-    mark, tested, failures = marks.of(question), marks.tested(question), marks.outcome.failures
+    mark, tested = marks.of(question), marks.tested(question)
     typed = question.name in set_by_hand(marks.row)
     adjusted = mark is not None and (typed if tested is None else _differ(mark, tested))
     if mark is None:
@@ -117,15 +117,8 @@ def _question(marks: _Marks, question: Question, *, final: bool) -> list[str]:
     lines = ["", question.heading, f"  Points: {points}"]
     if tested is None:
         return lines
-    results = [(case, failures[f"{question.name}/{i}"]) for i, case in enumerate(question.cases)]
-    if hidden := [failure is None for case, failure in results if case["hidden"]]:
-        lines.append(f"  Hidden tests passed: {sum(hidden)} of {len(hidden)}")
-    if names := marks.outcome.carried.get(question.name):
-        lines.append(
-            f"  Tested with a correct {' and '.join(names)} in place of yours, "
-            "so that a mistake costs you only once."
-        )
-    for failure in [failure for case, failure in results if failure and not case["hidden"]][:1]:
+    lines += [f"  {line}" for line in findings.hidden_tests(marks.outcome, question)]
+    if failure := findings.self_check(marks.outcome, question):
         free = ", which cost no points" if mark and not _differ(mark, question.points) else ""
         lines.append(f"  The self-check failed{free}.")
         lines += [f"    {line}" for line in failure.split("\n")]
@@ -133,17 +126,7 @@ def _question(marks: _Marks, question: Question, *, final: bool) -> list[str]:
 
 
 def _trouble(marks: _Marks, assignment: Assignment) -> list[str]:
-    outcome = marks.outcome
-    lines = [f"The grader lacks the package {name}." for name in outcome.missing]
-    errors = sorted(outcome.errors.items(), key=lambda item: int(item[0]))
-    lines += [f"Cell {cell}: {error}" for cell, error in errors]
-    # A hidden test's own message is never told, so this may be the only word of a limit.
-    said = {
-        "time limit": "Some of your code was stopped at the time limit.",
-        "memory limit": "Some of your code was stopped at the memory limit.",
-        "crash": "Some of your code crashed Python.",
-    }
-    lines += [said.get(incident, incident) for incident in outcome.incidents]
+    lines = findings.trouble(marks.outcome)
     if "other version" in flags(marks.row):
         lines.append("Your notebook was handed out with other questions than these tests are for.")
     if not lines:

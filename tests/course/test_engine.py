@@ -271,7 +271,7 @@ def test_on_gradescope_an_endless_loop_costs_one_question(built, tmp_path, noteb
     script = (tmp_path / "source" / "run_autograder").read_text(encoding="utf-8")
     subprocess.run(["bash", "-c", script.replace(" 30 ", " 0.5 ")], cwd=tmp_path, check=True)
     found = json.loads(results.read_bytes())
-    assert found["score"] == 6
+    assert found["score"] == 6 and "stopped at the time limit" in found["output"]
     assert [(t.get("score", t.get("status")), t["visibility"]) for t in found["tests"]] == [
         *((status, "visible") for status in ("failed", "passed", "passed")),
         *((score, "after_published") for score in (0, 3, 3)),
