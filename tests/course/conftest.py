@@ -3,6 +3,23 @@ import json
 import pytest
 
 from course.assignment import Assignment, Question
+from course.grading import roster
+
+CANVAS = """Student,ID,SIS User ID,SIS Login ID,Section
+    Points Possible,,,,
+"Lovelace, Ada",501,00123,alovelace,A
+"Noether, Émmy",502,00124,enoether,A
+"Lee, Ann",503,00125,alee,A
+"Lee, Mary Ann",504,00126,mlee,A
+"Lee, Ann",505,00127,alee2,B
+"""
+
+
+@pytest.fixture
+def listed(tmp_path):
+    """A class list as Canvas exports it, saved as roster.csv."""
+    (tmp_path / "roster.csv").write_text(CANVAS, encoding="utf-8")
+    return roster.Roster(roster.read(tmp_path / "roster.csv"))
 
 
 @pytest.fixture

@@ -14,15 +14,6 @@ from course.grading.gradebook import Entry, Gradebook
 from course.grading.roster import Roster
 from course.grading.submissions import Submission
 
-CANVAS = """Student,ID,SIS User ID,SIS Login ID,Section
-    Points Possible,,,,
-"Lovelace, Ada",501,00123,alovelace,A
-"Noether, Émmy",502,00124,enoether,A
-"Lee, Ann",503,00125,alee,A
-"Lee, Mary Ann",504,00126,mlee,A
-"Lee, Ann",505,00127,alee2,B
-"""
-
 
 def entry(name, q1=3, q2=0, file="a"):
     return Entry(Submission(name, fingerprint=file), ["graded"], {"q1": q1, "q2": q2})
@@ -46,12 +37,6 @@ def path(tmp_path):
 @pytest.fixture
 def update(path, toy):
     return lambda *entries, listed=None: Gradebook(path, toy, listed).update(list(entries))
-
-
-@pytest.fixture
-def listed(tmp_path):
-    (tmp_path / "roster.csv").write_text(CANVAS, encoding="utf-8")
-    return Roster(roster.read(tmp_path / "roster.csv"))
 
 
 @pytest.mark.parametrize(

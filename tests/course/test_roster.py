@@ -8,25 +8,10 @@ from course import CourseError
 from course.grading import roster
 from course.grading.roster import Roster
 
-CANVAS = """Student,ID,SIS User ID,SIS Login ID,Section
-    Points Possible,,,,
-"Lovelace, Ada",501,00123,alovelace,A
-"Noether, Émmy",502,00124,enoether,A
-"Lee, Ann",503,00125,alee,A
-"Lee, Mary Ann",504,00126,mlee,A
-"Lee, Ann",505,00127,alee2,B
-"""
-
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "roster.csv"
-
-
-@pytest.fixture
-def listed(path):
-    path.write_text(CANVAS, encoding="utf-8")
-    return Roster(roster.read(path))
 
 
 @pytest.mark.parametrize(
@@ -145,8 +130,8 @@ def test_the_instructor_names_the_columns(path):
         roster.read(path, columns={"roll": "SID"})
 
 
-def test_only_canvas_s_own_rows_are_dropped_in_silence(path, capsys):
-    path.write_text(CANVAS + '"Student, Test",599,,abc,A\n', encoding="utf-8")
+def test_only_canvas_s_own_rows_are_dropped_in_silence(listed, path, capsys):
+    path.write_bytes(path.read_bytes() + b'"Student, Test",599,,abc,A\n')
     assert len(roster.read(path)) == 5 and "Warning" not in capsys.readouterr().out
     path.write_text("ID,Name,Lab\n1,Student A,x\n1,Student A,y\n,,z\nTotal,1,\n")
     assert len(roster.read(path)) == 1
