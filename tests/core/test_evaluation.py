@@ -50,6 +50,13 @@ def test_chunked_estimates_equal_those_of_the_whole_sample(monkeypatch):
         assert found.stderr == pytest.approx(stats.sem(values.numpy()))
 
 
+def test_no_two_chunks_share_a_prompt(monkeypatch):
+    monkeypatch.setattr(batches, "CHUNK", 2000)
+    pieces = list(batches.chunks(LINE, prompts=500, prompt_length=9, seed=0))
+    assert len(pieces) > 3
+    assert len(torch.cat([piece.queries for piece in pieces]).unique()) == 500
+
+
 def test_the_fast_path_gives_the_error_of_whole_prompts():
     tasks, lda = iccl.GaussianMixtures(3, 3), iccl.LDA(classes=3)
     fast = iccl.inference_error(lda, tasks, prompt_length=8)
