@@ -26,11 +26,27 @@ def _column(text: str) -> tuple[str, str]:
     return kind.strip().lower(), heading.strip()
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is no encoding, as cp1250 is") from None
+    return name
+
+
 def _shared() -> argparse.ArgumentParser:
     """What grading and exporting both take."""
     parser = argparse.ArgumentParser(add_help=False)
     add = parser.add_argument
     add("name", metavar="NAME", help="the assignment")
+    add(
+        "--gradebook",
+        "--out",
+        type=Path,
+        default=Path("gradebook.csv"),
+        metavar="CSV",
+        help="default: %(default)s",
+    )
     add(
         "--roster",
         type=Path,
@@ -45,7 +61,12 @@ def _shared() -> argparse.ArgumentParser:
         metavar="KIND=HEADING",
         help="the class list's heading for id, name, first, last, email or login; repeatable",
     )
-    add("--encoding", metavar="NAME", help="of a class list or gradebook that is not Unicode")
+    add(
+        "--encoding",
+        type=_encoding,
+        metavar="NAME",
+        help="of a class list or gradebook that is not Unicode",
+    )
     add("--assignments", type=Path, default=BUILT, metavar="DIR", help="where `build` wrote")
     return parser
 
@@ -65,13 +86,6 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Submissions run with your permissions. This is not a security sandbox.",
     ).add_argument
     add("folder", type=Path, metavar="FOLDER", help="notebooks, zips, or a folder per student")
-    add(
-        "--out",
-        type=Path,
-        default=Path("gradebook.csv"),
-        metavar="CSV",
-        help="default: %(default)s",
-    )
     add(
         "--late",
         action=argparse.BooleanOptionalAction,
@@ -106,13 +120,6 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Students whose mark is not settled are listed and left out. The status is then 1.",
     ).add_argument
     add("site", type=str.lower, choices=["canvas", "moodle"], help="the course site")
-    add(
-        "--gradebook",
-        type=Path,
-        default=Path("gradebook.csv"),
-        metavar="CSV",
-        help="default: %(default)s",
-    )
     add("--title", metavar="TEXT", help="the assignment's name on Canvas (default: NAME)")
     add("--out-of", type=_positive, metavar="POINTS", help="scale the marks to this maximum")
     add("--skip-missing", action="store_true", help="give no mark for missing work, instead of 0")
@@ -182,7 +189,7 @@ def main(arguments: list[str] | None = None) -> int:
         grade(
             _assignment(given.name, given.assignments),
             given.folder,
-            given.out,
+            given.gradebook,
             **listed,
             late=given.late,
             penalty=given.penalty,

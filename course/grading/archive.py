@@ -31,14 +31,26 @@ class _Work:
     signature: str = ""
     notebook: bool = True
     late: bool = False
+    contents: str = ""
+
+    def is_notebook_of(self, found: Submission) -> bool:
+        return (self.original, self.fingerprint) == (found.name, found.fingerprint[:8])
+
+    def is_all_of(self, found: Submission) -> bool:
+        """Whether the files that came with it are the same too, as far as is known."""
+        return self.is_notebook_of(found) and self.contents in ("", found.contents)
 
 
 @dataclass(frozen=True)
 class _Folder:
-    """``rows`` names its work in the gradebook. The path is empty if it was never recorded."""
+    """``rows`` names its work in the gradebook. The path is empty if it was never recorded.
+
+    A ``closed`` one holds work that late work has replaced, and no folder is ever taken for it.
+    """
 
     path: str
     rows: list[str]
+    closed: bool = False
 
 
 def _by_name(submission: Submission) -> Submission:
@@ -71,23 +83,23 @@ class Archive:
 
     def _is_again(self, folder: _Folder, path: Path, found: list[Submission]) -> bool:
         """Whether ``path`` is this folder, perhaps moved, and not other work put in its place."""
-        if folder.path and folder.path != str(path) and Path(folder.path).is_dir():
+        if folder.closed or (folder.path not in ("", str(path)) and Path(folder.path).is_dir()):
             return False
         work = [self.work[row] for row in folder.rows]
         work = [each for each in work if each.notebook] or work
-        here = {(each.name, each.fingerprint[:8]) for each in found}
-        return 2 * sum((each.original, each.fingerprint) in here for each in work) >= len(work)
+        return 2 * sum(any(map(each.is_notebook_of, found)) for each in work) >= len(work)
 
     def _row_for(self, found: Submission, replaceable: set[str], run: int) -> str:
         """The row that has this file, or the one whose file it overwrote, or else a new one."""
         new = _Work(found.name, found.fingerprint[:8], run, found.signature, not found.problem)
+        new = replace(new, contents=found.contents)
         namesakes = {
             row: work
             for row, work in self.work.items()
             if work.original == found.name and row not in self.present
         }
-        for row, work in namesakes.items():
-            if work.fingerprint == new.fingerprint:
+        for row, work in sorted(namesakes.items(), key=lambda each: not each[1].is_all_of(found)):
+            if work.is_all_of(found) or (work.is_notebook_of(found) and row in replaceable):
                 self.work[row] = replace(new, arrived=work.arrived, late=work.late)
                 return row
         free = [
@@ -100,13 +112,19 @@ class Archive:
         self.work[row] = new
         return row
 
+    def _spare(self, folders: list[_Folder], found: list[Submission]) -> None:
+        """Keep the punctual work of these folders that is not among what takes their place."""
+        work = {row: self.work[row] for each in folders for row in each.rows}
+        if rows := [r for r, w in work.items() if not (w.late or any(map(w.is_all_of, found)))]:
+            self.folders.insert(0, _Folder("", rows, closed=True))
+
     def add(self, path: Path, found: list[Submission], *, late: bool | None = None) -> None:
         """Take in a folder. If it has been here before, what it has since lost is let go.
 
         ``late`` marks its newest files only, as a second download also holds those that were not.
         """
         found = [  # work with no notebook, such as a scan, is known by its other files
-            replace(e, fingerprint=state.contents(e)) if e.files and not e.fingerprint else e
+            replace(e, fingerprint=e.contents) if e.files and not e.fingerprint else e
             for e in found
         ]
         names = {each.name for each in found}
@@ -116,6 +134,9 @@ class Archive:
             for each in self.folders
             if each.path == str(path) and {self.work[row].original for row in each.rows} <= names
         ]
+        new = (e for e in found if not any(work.is_all_of(e) for work in self.work.values()))
+        if any(late or each.late for each in new):
+            self._spare(again + refilled, found)
         elsewhere = {row for f in self.folders if f not in again + refilled for row in f.rows}
         replaceable = {row for each in again + refilled for row in each.rows} - elsewhere
         run = 1 + max((work.arrived for work in self.work.values()), default=0)
@@ -126,9 +147,15 @@ class Archive:
         newest = max(self.work[row].arrived for row in self.present)
         earlier = {row for each in self.folders if each.path != str(path) for row in each.rows}
         for row in self.present:
-            new = self.work[row].arrived == (run if row in earlier else newest)
-            if late is False or (late and new):
+            last = self.work[row].arrived == (run if row in earlier else newest)
+            if late is False or (late and last):
                 self.work[row] = replace(self.work[row], late=late)
+        flagged = sum(self.work[row].late for row in earlier & self.present.keys())
+        if flagged and late is None and not again:
+            print(
+                f"Warning: {flagged} of these came first in a folder graded with --late, and stay "
+                "late. If all of this folder was on time, grade it again with --no-late."
+            )
         again += [each for each in refilled if set(each.rows) <= set(self.present)]
         place = min(map(self.folders.index, again), default=len(self.folders))
         self.folders = [each for each in self.folders if each not in again]
@@ -146,7 +173,7 @@ class Archive:
 
     def _keep(self, submission: Submission) -> None:
         facts = {name: getattr(submission, name) for name in _FACTS}
-        stamp = digest(facts, state.contents(submission)).encode()
+        stamp = digest(facts, submission.contents).encode()
         path, packed = self._path(submission.name), BytesIO()
         with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as copy:
             if copy.comment == stamp:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from course.grading import sites
 from course.grading.submissions import Submission
 
 FLAGS = ("duplicate", "superseded", "ignored")
 #: A file with one of these problems was never meant to replace a notebook.
 _EXTRAS = ("not a notebook", "no notebook")
 _KEEP_ONE = "Keep one: type no under counts in the others, or correct their student_id."
+_MARK_THERE = " If it holds answers, type their marks and any penalty in that row."
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,15 @@ def author(submission: Submission, original: str) -> str:
     return f"{original or submission.name} / {submission.signature}"
 
 
+def _together(one: Attempt, other: Attempt) -> bool:
+    """Whether they may be two files of one attempt, to which Canvas gives numbers in any order."""
+    a, b = (sites.origin(each.submission.name) for each in (one, other))
+    if not (a and b and a.site == b.site == "canvas"):
+        return False
+    one_download = (a.late, one.arrived) == (b.late, other.arrived)
+    return one_download and sites.unnumbered(a.file) != sites.unnumbered(b.file)
+
+
 def _candidates(attempts: list[Attempt]) -> list[Attempt]:
     """The one attempt that counts, or the several between which the instructor must choose."""
     if chosen := [each for each in attempts if each.counts == "yes"]:
@@ -41,13 +52,17 @@ def _candidates(attempts: list[Attempt]) -> list[Attempt]:
 
     def latest(some: list[Attempt]) -> list[Attempt]:
         times = [(e.submission.attempt,) if dated else (e.submission.late, e.arrived) for e in some]
-        return [each for each, time in zip(some, times, strict=True) if time == max(times)]
+        last = [each for each, time in zip(some, times, strict=True) if time == max(times)]
+        return [e for e in some if e in last or any(_together(e, other) for other in last)]
 
     last, sound = latest(attempts), latest([e for e in attempts if not e.submission.problem])
     if not sound:
         return last[:1]
     if len({each.submission.fingerprint for each in sound}) == 1:
-        sound = sound[:1]
+        # Work that was handed in on time is not made late by coming again.
+        contents = max(sound, key=lambda each: each.arrived).submission.contents
+        same = [each for each in attempts if each.submission.contents == contents]
+        sound = [min(same, key=lambda each: each.submission.late)]
     damaged = [each for each in last if each.submission.problem]
     return sound + damaged if damaged == last else sound
 
@@ -64,7 +79,8 @@ def judge(attempts: list[Attempt]) -> list[tuple[str, str]]:
         if each.counts == "no":
             verdicts.append(("ignored", ""))
         elif each.submission.name not in (names := best[each.student]):
-            verdicts.append(("superseded", f"It gives way to {' or '.join(names)}."))
+            advice = _MARK_THERE if each.submission.problem in _EXTRAS else ""
+            verdicts.append(("superseded", f"It gives way to {' or '.join(names)}.{advice}"))
         elif len(names) > 1:
             verdicts.append(("duplicate", _KEEP_ONE))
         else:

@@ -16,9 +16,9 @@ from course.grading.tables import decode
 _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-def is_receipt(file: File) -> bool:
+def is_receipt(origin: Origin | None) -> bool:
     """Blackboard puts a note, NAME_attempt_DATE.txt, beside the files NAME_attempt_DATE_*."""
-    return bool(file.origin and file.origin.site == "blackboard" and not file.origin.file)
+    return bool(origin and origin.site == "blackboard" and not origin.file)
 
 
 def _gradescope(index: File) -> dict[str, tuple[int, list[tuple[str, str]]]]:
@@ -83,6 +83,6 @@ class Download:
             return [("", "")]
         if file.origin.entry in self._exported:
             return self._exported[file.origin.entry][1] or [("", "")]
-        notes = (decode(each.read())[0] for each in beside if is_receipt(each) and each.size > 0)
+        notes = (decode(e.read())[0] for e in beside if is_receipt(e.origin) and e.size > 0)
         named = re.match(r"Name: *(.*\S)", next(notes, ""))
         return [(file.origin.id, named[1] if named else file.origin.name)]

@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any
 
-from course.grading.sites import Origin
+from course.grading.sites import Origin, unnumbered
 from course.grading.tables import words
 
 MOST_BYTES, MOST_FILES = 50_000_000, 1000
@@ -128,7 +128,7 @@ def _name(file: File, notebook: File) -> str:
         del theirs[0], ours[0]
     name = "/".join(part for part in theirs if part.strip(". "))
     name = unicodedata.normalize("NFC", re.sub(r'[\0-\x1f\\:*?"<>|\ud800-\udfff]', "_", name))
-    given = re.sub(r"-\d+(\.\w+)$", r"\1", name)  # Canvas numbers a file that comes again
+    given = unnumbered(name)
     renamed = file.origin and name not in notebook.source and given in notebook.source
     return given if renamed else name
 

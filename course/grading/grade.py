@@ -152,6 +152,12 @@ def update(
     found = collect(folder, assignment, skip=skip, match=match) if folder else []
     if folder and not found:
         raise CourseError(f"{folder} holds no submissions.")
+    foreign = [each for each in found if each.problem == "wrong assignment"]
+    if archive.work and len(foreign) > 2 and all(each.problem for each in found):
+        raise CourseError(
+            f"{folder} holds no notebook of {assignment.name}, so nothing is added to {out}. "
+            f"Is it another assignment's download? {foreign[0].name}: {foreign[0].details}"
+        )
     archive.adopt(book.recorded([*archive.work, *(each.name for each in found)]))
     if folder:
         archive.add(folder.resolve(), found, late=late)

@@ -120,7 +120,7 @@ class Gradebook:
         if table is None or not {"submission", "status"} <= set(header):
             raise CourseError(
                 f"{self.path} is not a gradebook: it has no columns 'submission' and 'status'. "
-                "Put its header back, or choose another --out."
+                "Put its header back, or choose another --gradebook."
             )
         records = [_record(dict(zip(header, row, strict=True))) for row in table.rows]
         released = {record.get("format") for record in records if record} == {"1"}
@@ -144,7 +144,8 @@ class Gradebook:
                 raise CourseError(f"{self.path} was written by a later release. Update the kit.")
             if record.get("assignment", self.assignment.name) != self.assignment.name:
                 raise CourseError(
-                    f"{self.path} is the gradebook of {record['assignment']}. Choose another --out."
+                    f"{self.path} is the gradebook of {record['assignment']}. "
+                    "Choose another --gradebook."
                 )
 
     def _format(self, value: float) -> str:
@@ -197,10 +198,13 @@ class Gradebook:
         if "student_id" in hand or (len(found) != 1 and old and not submission.cells):
             typed = old.get("student_id", "")
             found = [each for each in [typed and self.roster.with_id(typed)] if each] or found
-        if len(found) == 1:
-            return found[0], "", ""
+        sole = found[0] if len(found) == 1 else None
+        other = sole and "student_id" not in hand and self.roster.other_id(submission, sole)
+        if sole and not other:
+            return sole, "", ""
         if found:
             choices = " or ".join(f"{each.name} ({each.id})" for each in found)
+            choices += f", but bears the id {other}" if other else ""
             return None, "ambiguous name", f"It may be {choices}. Type its student_id."
         return None, "not on roster", "Type its student_id, or no under counts."
 

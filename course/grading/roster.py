@@ -49,6 +49,8 @@ class Roster:
         self._index: dict[str, list[tuple[int, str]]] = {}
         self._known: dict[str, list[Student]] = {}
         self._on_site: dict[str, dict[str, list[Student]]] = {}  # if this is a site's own list
+        # Other numbers, such as a course's or a year, seldom start as the ids do and are as long.
+        self._shapes = {(each.id[:2], len(each.id)) for each in students}
         for number, student in enumerate(students):
             for alias in set(map(key, student.aliases)) - {""}:
                 self._known.setdefault(alias, []).append(student)
@@ -99,6 +101,19 @@ class Roster:
             return [each for each in found if each in said] or said
         found = self.match(path)
         return found if len(found) == 1 else self.match(f"{path} / {submission.signature}")
+
+    def other_id(self, submission: Submission, student: Student) -> str:
+        """An id of the list's kind, on work that bears none of this student's."""
+        site, text = sites.SITES.get(submission.site), f"{submission.name} {submission.signature}"
+        if site and not (site.personal and submission.owner):
+            return ""
+        if site and site.listed:
+            theirs = key(site.id_in(student.columns) or "")
+            return "" if key(submission.site_id).endswith(theirs) else submission.site_id
+        text = f"{submission.site_id} {submission.owner}" if site else text
+        if any(key(alias) in key(text) for alias in student.aliases if len(alias) >= 3):
+            return ""
+        return next((n for n in re.findall(r"\d{4,}", text) if (n[:2], len(n)) in self._shapes), "")
 
     def with_id(self, text: str) -> Student | None:
         """The one student with this identifier; or with this name, which once served as an id."""

@@ -31,9 +31,10 @@ class Site:
 
     def id_in(self, columns: Mapping[str, str]) -> str | None:
         """The id in a row of this site's own class list; None in a row of any other list."""
-        if not self.listed or not set(self.listed) <= set(columns):
+        cells = {heading.casefold(): text for heading, text in columns.items()}
+        if not self.listed or not set(self.listed) <= set(cells):
             return None
-        text = columns[self.listed[0]]
+        text = cells[self.listed[0]]
         return text.removeprefix(self.prefix) if text.startswith(self.prefix) else None
 
 
@@ -41,7 +42,7 @@ SITES = {
     # The number is a participant's in this assignment alone, or else a group's.
     "moodle": Site(
         r"(?P<name>.*)_(?P<id>\d+)_assignsubmission_[a-z]+(_(?P<file>.*))?",
-        listed=("Identifier",),
+        listed=("identifier",),
         prefix="Participant ",
         class_list="this assignment's grading worksheet, in English,",
         upload='With Moodle in English, give the marks to "Upload grading worksheet", and then the '
@@ -51,18 +52,20 @@ SITES = {
     "blackboard": Site(
         r"[^_]*_(?P<name>(?P<id>.+?))_attempt_(?P<time>\d{4}(-\d\d){5})(_(?P<file>.+)|\.txt)",
         personal=True,
+        listed=("username",),
     ),
     "brightspace": Site(
         r"(?P<id>\d+)-\d+ ?- (?P<name>.+?) - (?P<time>[^-]*\d{4}(-\d\d-)?[^-]*?)( - (?P<file>.+))?",
         index="index.html",
     ),
-    # A date after a name, as in ada_2026_11_05.ipynb, is not a pair of ids.
+    # A date after a name, as in ada_2026_11_05.ipynb, is not a pair of ids. A name keeps its
+    # accents and vowel signs, which are no letters to Python.
     "canvas": Site(
-        r"((?P<name>[^\WA-Z]+?)_)??(?P<late>LATE_|late_)?(?!20\d\d_\d\d?_)"
+        r"((?P<name>([a-z0-9_]|[^\0-\x7f])+?)_)??(?P<late>LATE_|late_)?(?!20\d\d_\d\d?_)"
         r"(?P<id>(?(name)[1-9]\d*|anon_[^\W_]{5}))_"
         r"((?P<attempt>[1-9]\d*)_|(?=(text|link)\.html$))(?P<file>.+)",
         personal=True,
-        listed=("ID", "SIS Login ID", "Section"),
+        listed=("id", "sis login id", "section"),
         class_list="the export of Canvas's gradebook",
         upload="Give the marks to Grades > Import, and the zip to the assignment's Re-Upload "
         "Submissions. Canvas adds a comment for each upload of the zip.",
@@ -89,6 +92,11 @@ class Origin:
     file: str
     attempt: int = 0
     late: bool = False
+
+
+def unnumbered(file: str) -> str:
+    """A file's name without the number that Canvas adds when it comes again."""
+    return re.sub(r"-\d+(\.\w+)$", r"\1", file)
 
 
 def moment(text: str) -> int:

@@ -1,6 +1,5 @@
 """What one run of the grader leaves for the next."""
 
-import hashlib
 import json
 from dataclasses import asdict
 from importlib.util import find_spec
@@ -31,12 +30,6 @@ def store(path: Path, **content: Any) -> None:
     write_atomically(path, json.dumps({"format": FORMAT, **content}))
 
 
-def contents(submission: Submission) -> str:
-    """A digest of the notebook and of the files that came with it."""
-    files = {name: hashlib.sha256(data).hexdigest() for name, data in submission.files.items()}
-    return digest(submission.fingerprint, files)
-
-
 class Results:
     """The outcome of each submission, kept so that it runs again only if something has changed."""
 
@@ -59,7 +52,7 @@ class Results:
 
     def get(self, submission: Submission, limits: Limits) -> Outcome | None:
         stored = load(self._path(submission))
-        if (stored.get("contents"), stored.get("tests")) != (contents(submission), self.tests):
+        if (stored.get("contents"), stored.get("tests")) != (submission.contents, self.tests):
             return None
         outcome = Outcome(**stored["outcome"])
         installed = any(name.isidentifier() and find_spec(name) for name in outcome.missing)
@@ -67,5 +60,5 @@ class Results:
         return None if installed or other_limits else outcome
 
     def put(self, submission: Submission, limits: Limits, outcome: Outcome) -> None:
-        known = {"contents": contents(submission), "tests": self.tests, "limits": asdict(limits)}
+        known = {"contents": submission.contents, "tests": self.tests, "limits": asdict(limits)}
         store(self._path(submission), **known, outcome=asdict(outcome))

@@ -10,11 +10,11 @@ import unicodedata
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from course import checks
-from course.assignment import Assignment
+from course.assignment import Assignment, digest
 from course.grading import downloads, extras, sites
 from course.grading.cells import Cell, read_cell
 from course.grading.extras import File, Match
@@ -51,6 +51,16 @@ class Submission:
     owner: str = ""
     attempt: int = 0
     late: bool = False
+
+    @cached_property
+    def contents(self) -> str:
+        """A digest of the notebook and its files, less the receipt, which a site may rewrite."""
+        files = {
+            name: hashlib.sha256(data).hexdigest()
+            for name, data in self.files.items()
+            if not downloads.is_receipt(sites.origin(name))
+        }
+        return digest(self.fingerprint, files)
 
     @property
     def signature(self) -> str:
@@ -237,7 +247,7 @@ def _rows(
             if not theirs:
                 alone.setdefault(each.file.student or owners.entry(each.file), []).append(each)
     for group in alone.values():
-        group.sort(key=lambda each: (downloads.is_receipt(each.file), not _looks_like_work(each)))
+        group.sort(key=lambda e: (downloads.is_receipt(e.file.origin), not _looks_like_work(e)))
         row = _without_notebook(owners.entry(group[0].file), group)
         notebooks[row.file], files[row.file] = row, [each.file for each in group]
     for each in found:

@@ -276,6 +276,131 @@ def test_a_namesake_who_is_not_listed_replaces_nobody(course, hand_in):
     assert list(column("status").values()) == ["graded; duplicate"] * 2
 
 
+@pytest.mark.parametrize("name", ["शर्माराम", "สมชายใจดี", "garci\u0301ajose\u0301"])
+def test_a_late_student_is_late_in_any_script(course, hand_in, name):
+    hand_in(f"in/{name}_LATE_41001_900001_toy.ipynb")
+    course("grade", "in", "--roster", "class.csv", "--penalty", "2")
+    type_in({each: {"q3": "1"} for each in rows() if "LATE" in each})
+    assert course("export", "canvas") == 0
+    assert canvas_marks()["41001"] == "5" and len(unzipped("canvas")) == 1
+
+
+@pytest.mark.parametrize(
+    ("second", "flags"),
+    [
+        ("41001_900002_blank", ["; duplicate", "; duplicate"]),
+        ("41001_900002_toy-1", ["; superseded", ""]),
+        ("LATE_41001_900002_blank", ["; superseded", "; late"]),
+    ],
+)
+def test_two_files_of_one_canvas_attempt_are_no_resubmission(course, hand_in, second, flags):
+    hand_in(f"in/{A}")
+    hand_in(f"in/astudent_{second}.ipynb", code="return 0")
+    course("grade", "in")
+    assert list(column("status").values()) == [f"graded{flag}" for flag in flags]
+
+
+@pytest.mark.parametrize("folders", [["in", "late"], ["late", "in"]])
+def test_the_same_work_is_on_time_if_any_download_says_so(course, hand_in, folders):
+    hand_in(f"late/{LATE}")
+    hand_in(f"in/{LATE.replace('LATE_', '')}", "Answer in cstudent")
+    for folder in folders:
+        course("grade", folder, "--penalty", "2")
+    assert rows()[LATE.replace("LATE_", "")]["status"] == "graded"
+    assert "superseded" in rows()[LATE]["status"]
+
+
+@pytest.mark.parametrize(
+    ("name", "student"),
+    [
+        ("7709 Student A.ipynb", ""),
+        ("HW_sa9_attempt_2026-01-05-10-11-12_toy.ipynb", ""),
+        ("HW_1_sa_attempt_2026-01-05-10-11-12_toy.ipynb", "7701"),
+        ("CS4780 Student A 2026.ipynb", "7701"),
+        ("7701 Student A, with help from 7709.ipynb", "7701"),
+        ("astudent_7755_900001_toy.ipynb", "7701"),
+    ],
+)
+def test_work_that_bears_another_id_is_not_given_to_a_namesake(course, hand_in, name, student):
+    Path("class.csv").write_text("Student ID,Name,Username\n7701,Student A,sa\n")
+    hand_in(f"in/{name}", name="Student A")
+    course("grade", "in", "--roster", "class.csv")
+    assert rows()[name]["student_id"] == student
+    assert ("bears the id" in rows()[name]["details"]) == (not student)
+    type_in({name: {"student_id": "7701"}})
+    course("grade", "in")
+    assert column("status") == {name: "graded"}
+
+
+@pytest.mark.parametrize("fate", ["kept", "deleted", "overwritten"])
+@pytest.mark.parametrize("new", ["toy.ipynb", "answers.pdf"])
+def test_late_work_under_an_old_name_leaves_what_was_on_time(course, hand_in, fate, new):
+    homes = [f"Student {s}_assignsubmission_file" for s in ("A_3301", "B_3302", "C_3303")]
+    for home in homes:
+        hand_in(f"in/{home}/toy.ipynb", home)
+    course("grade", "in")
+    type_in({name: {"q3": "1"} for name in rows()})
+    late = "in" if fate == "overwritten" else shutil.copytree("in", "late")
+    if fate == "deleted":
+        shutil.rmtree("in")
+    if new == "toy.ipynb":
+        hand_in(f"{late}/{homes[2]}/{new}", "Second answer", "return 0")
+    else:
+        Path(late, homes[2], new).write_bytes(b"%PDF")
+    first, second = f"{homes[2]}/toy.ipynb", f"{homes[2]}/toy.ipynb (2)"
+    for arguments in ([late, "--late"], [late], *([["in"]] if fate == "kept" else [])):
+        course("grade", *arguments)
+        assert sorted(column("status").values()) == [
+            *["graded", "graded", "graded; late", "graded; superseded"]
+        ]
+        assert (rows()[second]["status"], rows()[second]["total"]) == ("graded; late", "")
+    type_in({second: {"counts": "no"}})
+    course("grade", late)
+    assert rows()[first]["total"] == "7" and "Second answer" not in page()
+
+
+def test_a_receipt_that_blackboard_rewrote_is_no_new_work(course, hand_in):
+    stem = "HW_sa_attempt_2026-01-05-10-11-12"
+    for folder, options in (("in", []), ("late", ["--late"])):
+        hand_in(f"{folder}/{stem}_toy.ipynb")
+        Path(folder, f"{stem}.txt").write_text(f"Name: Student A (sa)\nCurrent Grade: {folder}")
+        course("grade", folder, *options)
+    assert list(column("status").values()) == ["graded"]
+
+
+def test_a_late_download_that_was_graded_first_draws_advice_that_works(course, hand_in, capsys):
+    hand_in("in/a.ipynb")
+    shutil.copytree("in", "late")
+    hand_in("late/b.ipynb")
+    course("grade", "late", "--late")
+    course("grade", "in")
+    assert "--no-late" in capsys.readouterr().out
+    course("grade", "in", "--no-late")
+    assert column("status") == {"a.ipynb": "graded", "b.ipynb": "graded; late"}
+
+
+def test_another_assignment_s_download_is_not_added(course, marked, notebook, capsys):
+    Path("late").mkdir()
+    for n, name in enumerate("abc", 1):
+        other = notebook("# Self-checks for the assignment descent")
+        Path(f"late/{name}student_4100{n}_99000{n}_descent.ipynb").write_text(other)
+    assert course("grade", "late") == 2 and "It is descent" in capsys.readouterr().err
+    assert course("export", "canvas", "--out", "gradebook.csv") == 0
+
+
+def test_a_mistyped_encoding_is_not_remembered(course, hand_in):
+    hand_in("in/a.ipynb")
+    with pytest.raises(SystemExit):
+        course("grade", "in", "--encoding", "cp125")
+    assert course("grade", "in") == course("grade", "in") == 0
+
+
+def test_canvas_s_headings_may_be_in_any_case(course, marked):
+    Path("class.csv").write_text(CANVAS.upper())
+    assert course("export", "canvas", "--roster", "class.csv") == 0
+    assert set(canvas_marks()) == {"41001", "41002", "41003"}
+
+
 def test_a_late_folder_s_limits_are_its_own(course, hand_in):
     hand_in("in/a.ipynb", code="slow")
     hand_in("late/b.ipynb", code="slow")
