@@ -192,7 +192,9 @@ def _cases(path: Path, section: Section, env: dict[str, Any], seed: str | None) 
         elif block.kind == "tests":
             tests.read(block, path)
     cases = tests.finish() if section.name else []
-    for hidden in (False, True) if section.replaced else ():
+    if not section.replaced:
+        return cases
+    for hidden in (False, True):
         old, new = ([c for c in each if c["hidden"] == hidden] for each in (earlier, cases))
         if len(old) != len(new) and (hidden or not 0 < len(old) < len(new)):
             raise ValueError(
@@ -204,7 +206,7 @@ def _cases(path: Path, section: Section, env: dict[str, Any], seed: str | None) 
                 raise ValueError(
                     "it and the question that it replaces need differently named functions."
                 )
-            case["instead"] = instead
+            case["instead"] = instead | {"heading": section.replaced.heading}
     return cases
 
 

@@ -100,6 +100,13 @@ def _summary(marks: _Marks, assignment: Assignment) -> list[str]:
     return [*lines, f"Total: {_CHECKING if checking else 'not complete yet'}"]
 
 
+def _heading(question: Question, submission: Submission) -> str:
+    """That of the question which this one replaced, if the notebook still has it."""
+    earlier = question.cases[0].get("instead", {}).get("heading") if question.cases else None
+    kept = earlier and any(earlier in cell.source for cell in submission.cells)
+    return earlier if earlier and kept else question.heading
+
+
 def _question(marks: _Marks, question: Question, *, final: bool) -> list[str]:
     mark, tested = marks.of(question), marks.tested(question)
     typed = question.name in set_by_hand(marks.row)
@@ -114,7 +121,7 @@ def _question(marks: _Marks, question: Question, *, final: bool) -> list[str]:
     elif adjusted and question.cases:
         points += ", adjusted by your instructor"
         points += "" if tested is None else f" from the {_figure(tested)} that the tests gave"
-    lines = ["", question.heading, f"  Points: {points}"]
+    lines = ["", _heading(question, marks.submission), f"  Points: {points}"]
     if tested is None:
         return lines
     lines += [f"  {line}" for line in findings.hidden_tests(marks.outcome, question)]

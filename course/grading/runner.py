@@ -30,7 +30,7 @@ from course.grading.worker import Job, can_fork, work
 __all__ = ["ENGINE", "Limits", "Outcome", "points", "run"]
 
 #: Raised when a notebook may earn other marks than before, so that stored outcomes are redone.
-ENGINE = 3
+ENGINE = 4
 #: Seconds for a worker to start, which on the first occasion includes importing the libraries.
 _START = 600
 _BOOKKEEPING = threading.Lock()  # multiprocessing's list of children is not safe across threads

@@ -6,15 +6,14 @@ the end. So no later cell can spoil it, a later cell can mend it, and no self-ch
 
 import contextlib
 import functools
-import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import FunctionType
 from typing import Any
 
 from course import checks
 from course.assignment import Question
+from course.grading.stand_ins import standing_in
 from course.grading.statements import missing_package
 
 #: Of one case: its "failure", and any "wrong" value, "incident", "missing" package or "carried"
@@ -125,7 +124,8 @@ class Trials:
 
     def _verify(self, case: checks.Case, replaced: set[str], *, tensors: bool) -> Result:
         result: Result = {"failure": None}
-        with self._muted(), self._replacing(replaced, tensors=tensors) as called:
+        swap = standing_in(self._env, replaced, lambda name: self._master[name], tensors=tensors)
+        with self._muted(), swap as called:
             try:
                 checks.verify(self._env, case)
             except BaseException as error:
@@ -140,36 +140,3 @@ class Trials:
         for answer in self._answers:
             exec(answer.question.code, env)
         return env
-
-    @contextlib.contextmanager
-    def _replacing(self, names: set[str], *, tensors: bool) -> Iterator[set[str]]:
-        """Swap in the master's functions, and yield the names of those that get called."""
-        env, called = self._env, set[str]()
-
-        def stand_in(name: str, signature: Any, /, *given: Any, **named: Any) -> Any:
-            called.add(name)
-            master = self._master[name]  # whose parameters the student may have renamed
-            bound = (signature or inspect.signature(master)).bind(*given, **named)
-            result = master(*checks.plain(bound.args), **bound.kwargs)
-            if not tensors:
-                return result
-            tensor = sys.modules["torch"].tensor
-            return tuple(map(tensor, result)) if isinstance(result, tuple) else tensor(result)
-
-        with contextlib.ExitStack() as undo:
-            for name in sorted(names):
-                theirs = env.get(name)
-                undo.callback(env.update, {name: theirs} if name in env else {})
-                undo.callback(env.pop, name, None)
-                if (
-                    isinstance(theirs, FunctionType)
-                    and theirs.__globals__ is env
-                    and not theirs.__closure__
-                ):
-                    # Change the function itself, as an alias, a default or an object may hold it.
-                    env[name] = functools.partial(stand_in, name, inspect.signature(theirs))
-                    undo.callback(setattr, theirs, "__code__", theirs.__code__)
-                    theirs.__code__ = eval(f"lambda *a, **k: {name}(*a, **k)").__code__
-                else:
-                    env[name] = functools.partial(stand_in, name, None)
-            yield called

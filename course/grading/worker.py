@@ -66,7 +66,14 @@ class _Shell:
 
     def run_cell_magic(self, name: str, line: str, body: str) -> None:
         if name in ("writefile", "file"):
-            Path(Path(line.split()[-1]).name).write_text(body, encoding="utf-8")
+            *options, target = line.split()
+            path = Path(target.strip("'\""))
+            if not path.resolve().is_relative_to(Path.cwd()):  # such as Colab's /content
+                path = Path(path.name)
+            path.parent.mkdir(parents=True, exist_ok=True)  # `!mkdir` has not made it
+            mode = "a" if {"-a", "--append"} & set(options) else "w"
+            with path.open(mode, encoding="utf-8") as file:
+                file.write(body)
             importlib.invalidate_caches()
 
     def __getattr__(self, name: str) -> Any:

@@ -182,6 +182,8 @@ def heavy_ball(slip, p, q, target, step_size, momentum, steps):
         W += move
         W, last = W.copy() if slip == "stored_early" else W, descent
         path.append(W if slip in ("aliased", "aliased_after_start", "stored_early") else W.copy())
+        if slip == "stops_early" and abs(move).max() < 1e-6:
+            break
     return path
 
 
@@ -261,7 +263,7 @@ def mean_error(slip, predictions, posteriors):
 
 
 @slips(up_to_ten="up to 50", coarse_grid="", squared="squared error", reversed="", limit="",
-       few_steps="")  # fmt: skip
+       few_steps="", up_to_forty="up to 50", from_one="below 1")  # fmt: skip
 def fit_scale(slip, S, q, posteriors):
     scores = (S * q[:, None]).sum(2)
 
@@ -280,7 +282,8 @@ def fit_scale(slip, S, q, posteriors):
             w -= 0.1 * (loss(w + 1e-6) - loss(w)) / 1e-6
         return w
     best = optimize.minimize(loss, 1.0).x
-    return {"up_to_ten": np.minimum(best, 10), "limit": S.shape[1]}.get(slip, best)
+    bounds = {"up_to_ten": (0, 10), "up_to_forty": (0, 40), "from_one": (1, 50)}
+    return S.shape[1] if slip == "limit" else np.clip(best, *bounds.get(slip, (0, 50)))
 
 
 @slips(end_points="end points", no_logarithms="", through_the_first="", inverted="")

@@ -9,12 +9,14 @@ import zipfile
 from dataclasses import replace
 
 import pytest
+import torch
 
 from course import checks, gradescope
 from course.assignment import Assignment
 from course.build import build
 from course.grading import runner
 from course.grading.runner import Limits
+from course.grading.stand_ins import standing_in
 from course.grading.submissions import Cell, Submission
 
 QUESTION = """
@@ -109,6 +111,13 @@ def test_no_later_cell_spoils_an_answer(small, later, check):
         ["s = later", "s = 1", "later = 2", "def peak(x): return s * max(x)"],
         [f"print(peak([1])\n{PEAK}\nthat was easy"],
         ["import asyncio\ns = await asyncio.sleep(0, 1)\ndef peak(x): return s * max(x)"],
+        [
+            "%%writefile src/mine.py\ntop = max",
+            "%%writefile -a src/mine.py\npeak = top",
+            "from src.mine import peak",
+        ],
+        ["%%writefile /content/mine.py\npeak = max", "from mine import peak"],
+        ["def peak(x): return float(np.max(x, keepdims=True)) + np.trapz([0, 0])"],  # as in Colab
         ["def peak(x):\n    %time y = np.sort(x)\n    z = %time y[-1]\n    !ls\n    return z"],
     ],
 )
@@ -157,6 +166,14 @@ def test_a_fallback_that_works_is_not_flagged(small):
             [0, 3, 0],
             {"q2": ["peak"]},
         ),
+        (
+            [
+                "def peak(x, loud=False, *, axis=0): return 0",
+                "def gaps(x): return peak(list(x), True, axis=0) - x",
+            ],
+            [0, 3, 0],
+            {"q2": ["peak"]},
+        ),
         ([WRONG, GAPS, SPREAD, PEAK], [3, 3, 3], {}),
         ([WRONG, "def gaps(x): return -peak(-x) - x"], [0, 3, 0], {}),
         ([WRONG, "def gaps(x): return peak(x) + x"], [0, 0, 0], {"q2": ["peak"]}),
@@ -166,6 +183,18 @@ def test_a_fallback_that_works_is_not_flagged(small):
 def test_a_mistake_costs_only_its_own_question(small, cells, earned, carried):
     points, outcome = run(small, NUMPY, *cells)
     assert (points, outcome.carried) == (earned, carried)
+
+
+def test_a_stand_in_takes_lists_and_has_autograd_s_derivatives():
+    def loss(W, x):
+        return (W @ x).sum() ** 3 + x.mean()
+
+    env, given = {}, (torch.arange(4.0).reshape(2, 2) / 4, torch.tensor([0.5, -2.0]))
+    with standing_in(env, {"loss"}, lambda _: loss, tensors=True):
+        assert env["loss"]([[1.0, 1.0]], [1.0, 1.0]) == 9
+        for derivative in (torch.autograd.functional.jacobian, torch.autograd.functional.hessian):
+            found, expected = (derivative(each, given) for each in (env["loss"], loss))
+            torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-5)
 
 
 @slow

@@ -224,6 +224,7 @@ def test_a_notebook_with_the_replaced_question_is_graded_on_that_one():
     assert all(failed(posterior_mean=lambda *inputs: posterior_mean(*inputs[:-1], 1)))
     assert all(failed(posterior_mean=posterior_mean, prompt_risk=lambda *inputs: ...))
     sections = master.read(MASTERS["linear-block"])
+    assert "nothing beats" in generated("linear-block")["q6"][0]["instead"]["heading"]
     assert not any("posterior_mean" in block.text for s in sections for block in s.blocks)
 
 
@@ -259,6 +260,11 @@ def test_the_descent_experiment_comes_out_as_its_rubric_says_on_any_sample(strea
     safe, best, heavy = (len(call.args[0]) for call in env["right"].semilogy.call_args_list)
     assert heavy < best < safe / 2
     assert 2 / (env["low"] + env["high"]) > 2 / env["smoothness"]
+
+
+def test_descent_that_stops_once_it_has_converged_loses_points():
+    answer = functools.partial(ANSWERS["heavy_ball"][0], "stops_early")
+    assert "shape" in failures("descent", "q5", heavy_ball=answer)[-1]
 
 
 def test_a_sampler_may_use_a_generator_of_its_own():

@@ -326,3 +326,12 @@ def test_feedback_adds_up_whatever_was_typed(tmp_path, run, fingerprint):
 def test_feedback_says_where_a_mark_came_from(tmp_path, run, typed, said):
     ((_, text),) = told(tmp_path / "book.csv", run, typed)
     assert said in text
+
+
+def test_feedback_names_the_question_that_the_student_was_given():
+    earlier = "Question 1: Subtract (4 points)"
+    cases = [case | {"instead": {"heading": earlier}} for case in CASES]
+    changed = replace(ASSIGNMENT, questions=[replace(QUESTIONS[0], cases=cases)])
+    for heading in (earlier, HEADINGS[0]):
+        submission = work({CODE: [prose(f"## {heading}")]})
+        assert f"\n{heading}\n" in reports.feedback({"q1": "4"}, submission, RUNS["right"], changed)
