@@ -19,7 +19,7 @@ chapter = Chapter("linear-block")
     "more risk without MLPs than with them, even when β* is far from zero. Every one of them beats "
     "the best linear block.",
     prediction="In the running example at M = 20, with |β*|_H = 0 and 8, three stored models of "
-    "each kind answer the same 1,500 fresh prompts. The ratio of their mean risks is under 1.1, "
+    "each kind answer the same 3,000 fresh prompts. The ratio of their mean risks is under 1.1, "
     "and the worst model is nearer the Bayes risk than the block's. Standard errors are over "
     "prompts, so they say nothing of another training.",
 )
