@@ -61,6 +61,7 @@ sphinx:
       default_mode: auto
     html_theme_options:
       navbar_persistent: []  # the default search button leaves the phone's menu button dead
+      use_download_button: false  # it offers only Markdown, which from disk it opens and does not save
       use_fullscreen_button: false
       pygments_light_style: github-light
       pygments_dark_style: github-dark

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup, NavigableString, Tag
 
 #: Most of a page's tags are in its cells' code, which is cheaper to cut than to parse.
 CELL_CODE = re.compile(r'<div class="highlight-ipython3.*?</pre></div>\s*</div>', re.DOTALL)
-UNREAD = {"headerlink", "toctree-wrapper", "verdict", "fn-bracket", "eqno"}
+UNREAD = {"headerlink", "toctree-wrapper", "verdict", "fn-bracket", "eqno", "launch-links"}
 BLOCKS = {"p", "div", "li", "dt", "dd", "figcaption", "summary", "section", "br"}
 HEADINGS = ["h1", "h2", "h3", "h4", "h5", "h6"]
 #: Formulas stay as TeX between these two characters, and the results page typesets them.
@@ -74,9 +74,10 @@ def _terms(box: Tag) -> list[str]:
 
 
 def _symbols(cell: Tag) -> list[str]:
-    """The formulas of a cell that are one letter, such as η, bare or with a subscript."""
-    found = re.findall(rf"{OPEN}(\\?)([A-Za-z]+)(?:_\w|_{{\\\w+}})?(?:\(\w\))?{CLOSE}", text(cell))
-    return [html5.get(f"{name};", name) if command else name for command, name in found]
+    """The formulas of a cell that are one letter, such as η, bare or with a subscript or a star."""
+    letter = r"(\\?)([A-Za-z]+)(?:\^(\*)|_\w|_{\\\w+})?(?:\(\w\))?"
+    found = re.findall(f"{OPEN}{letter}{CLOSE}", text(cell))
+    return [(html5.get(f"{name};", name) if slash else name) + star for slash, name, star in found]
 
 
 def _kind(tag: Tag) -> str | None:

@@ -11,21 +11,27 @@ function searchEngine(records) {
     thm: "theorem", prop: "proposition", def: "definition", cor: "corollary", eq: "equation",
     eqn: "equation", ex: "exercise", ch: "chapter",
   }));
-  const FILLER = new Set("a an and are do does for how in is its of on the to what why with".split(" "));
+  // What readers type, and the book's word for it.
+  const SYNONYMS = [
+    [/learning.rate/i, "step size"], [/\bICL\b/i, "in-context learning"], [/\bSGD\b/i, "fresh prompts"],
+    [/bayes.optimal$/i, "Bayes rule"], [/multi.?head(.attention)?/i, "many heads"], [/homework/i, "assignments"],
+  ];
+  const FILLER = new Set("a an and are do does for how in is it its of on the to what why with".split(" "));
   const stemmer = new PorterStemmer();
   const stems = new Map();
   const stem = (word) => stems.get(word) ?? stems.set(word, stemmer.stemWord(word)).get(word);
 
-  // Of a formula, only Greek letters and operators' names are words. "3.1" is one word.
+  // Of a formula, only Greek letters, roots and operators' names are words. "3.1" is one word.
   const spoken = (tex) =>
     (tex.match(/\\[A-Za-z]+|[A-Za-z]{3,}/g) ?? [])
       .map((word) => word.replace(/^\\(var)?/, (slash) => slash && "\\"))
-      .filter((word) => word[0] !== "\\" || word === "\\ell" || GREEK.includes(word.slice(1).toLowerCase()))
+      .filter((word) => word[0] !== "\\" || /ell$|sqrt$/.test(word) || GREEK.includes(word.slice(1).toLowerCase()))
       .join(" ");
   const words = (text) =>
     text
       .replace(/\x02([^\x03]*)\x03/g, (_, tex) => ` ${spoken(tex)} `)
       .replaceAll("ℓ", " ell ")
+      .replaceAll("√", " sqrt ")
       .normalize("NFKD")
       .toLowerCase()
       .replace(/\p{M}|['’]s\b/gu, "")
@@ -111,8 +117,8 @@ function searchEngine(records) {
   };
 
   return (query) => {
-    const typed = query.trim().replace(/^claim\s+(?=\S+-)|^[`"“$\\]+|(\(\))?[`"”$]*$/gi, "");
-    const given = words(typed.replace(/learning.rate/i, "step size"))
+    const typed = query.trim().replace(/^claim\s+(?=\S+-)|^[`"“$\\]+|(\(\))?[`"”$]*$|\^(?=\*)/gi, "");
+    const given = words(SYNONYMS.reduce((text, pair) => text.replace(...pair), typed))
       .map((word, at, all) => (/^\d/.test(all[at + 1]) && SHORT.get(word)) || word);
     const mended = given.map(mend);
     const asked = key(mended);
