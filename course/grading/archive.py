@@ -6,6 +6,7 @@ So a folder of late work adds to the earlier ones, which may by then be gone.
 import contextlib
 import json
 import zipfile
+from collections import Counter
 from dataclasses import asdict, dataclass, fields, replace
 from io import BytesIO
 from pathlib import Path
@@ -23,7 +24,7 @@ _FACTS = [
 
 @dataclass(frozen=True)
 class _Work:
-    """A file: its name in its folder, and the run in which it came."""
+    """A file: its name in its folder, the run in which it came, and digests of those beside it."""
 
     original: str
     fingerprint: str
@@ -31,14 +32,10 @@ class _Work:
     signature: str = ""
     notebook: bool = True
     late: bool = False
-    contents: str = ""
+    beside: list[str] | None = None
 
     def is_notebook_of(self, found: Submission) -> bool:
         return (self.original, self.fingerprint) == (found.name, found.fingerprint[:8])
-
-    def is_all_of(self, found: Submission) -> bool:
-        """Whether the files that came with it are the same too, as far as is known."""
-        return self.is_notebook_of(found) and self.contents in ("", found.contents)
 
 
 @dataclass(frozen=True)
@@ -61,6 +58,11 @@ def _by_name(submission: Submission) -> Submission:
     return replace(submission, site=said.site, site_id=said.id, attempt=said.attempt, late=late)
 
 
+def _sender(name: str) -> object:
+    """What a resubmission shares with the work that it replaces."""
+    return (said.site, said.id) if (said := sites.origin(name)) else name
+
+
 class Archive:
     """``work`` is every file ever seen, by its row's name. ``present`` is today's folder."""
 
@@ -71,6 +73,7 @@ class Archive:
         self.folders = [_Folder(**each) for each in index.get("folders", [])]
         self.recorded: dict[str, Entry] = {}
         self.present: dict[str, Submission] = {}
+        self._shared: set[str] = set()  # digests of files that go with several of those
 
     def adopt(self, recorded: list[Entry]) -> None:
         """Take the gradebook's word for the rows of which no copy was kept."""
@@ -89,18 +92,25 @@ class Archive:
         work = [each for each in work if each.notebook] or work
         return 2 * sum(any(map(each.is_notebook_of, found)) for each in work) >= len(work)
 
+    def _has(self, work: _Work, found: Submission) -> bool:
+        """Whether it is this notebook, with no new file that is its student's alone."""
+        if not work.is_notebook_of(found):
+            return False
+        return work.beside is None or set(found.digests.values()) - self._shared <= set(work.beside)
+
     def _row_for(self, found: Submission, replaceable: set[str], run: int) -> str:
         """The row that has this file, or the one whose file it overwrote, or else a new one."""
         new = _Work(found.name, found.fingerprint[:8], run, found.signature, not found.problem)
-        new = replace(new, contents=found.contents)
+        new = replace(new, beside=list(found.digests.values()))
         namesakes = {
             row: work
             for row, work in self.work.items()
             if work.original == found.name and row not in self.present
         }
-        for row, work in sorted(namesakes.items(), key=lambda each: not each[1].is_all_of(found)):
-            if work.is_all_of(found) or (work.is_notebook_of(found) and row in replaceable):
-                self.work[row] = replace(new, arrived=work.arrived, late=work.late)
+        for row, work in sorted(namesakes.items(), key=lambda each: not self._has(each[1], found)):
+            if self._has(work, found) or (work.is_notebook_of(found) and row in replaceable):
+                beside = sorted({*(work.beside or []), *found.digests.values()})
+                self.work[row] = replace(new, arrived=work.arrived, late=work.late, beside=beside)
                 return row
         free = [
             row
@@ -112,10 +122,18 @@ class Archive:
         self.work[row] = new
         return row
 
-    def _spare(self, folders: list[_Folder], found: list[Submission]) -> None:
-        """Keep the punctual work of these folders that is not among what takes their place."""
-        work = {row: self.work[row] for each in folders for row in each.rows}
-        if rows := [r for r, w in work.items() if not (w.late or any(map(w.is_all_of, found)))]:
+    def _spare(self, folders: list[_Folder], found: list[Submission], *, late: bool) -> None:
+        """Keep the punctual work in these folders whose place is taken by late work."""
+        new = (e for e in found if not any(self._has(work, e) for work in self.work.values()))
+        senders = {_sender(each.name) for each in new if late or each.late}
+        rows = [
+            row
+            for each in folders
+            for row in each.rows
+            if _sender((work := self.work[row]).original) in senders
+            if not (work.late or any(self._has(work, e) for e in found))
+        ]
+        if rows:
             self.folders.insert(0, _Folder("", rows, closed=True))
 
     def add(self, path: Path, found: list[Submission], *, late: bool | None = None) -> None:
@@ -134,15 +152,18 @@ class Archive:
             for each in self.folders
             if each.path == str(path) and {self.work[row].original for row in each.rows} <= names
         ]
-        new = (e for e in found if not any(work.is_all_of(e) for work in self.work.values()))
-        if any(late or each.late for each in new):
-            self._spare(again + refilled, found)
+        copies = Counter(text for each in found for text in set(each.digests.values()))
+        self._shared = {text for text, count in copies.items() if count > 1}
+        self._spare(again + refilled, found, late=bool(late))
         elsewhere = {row for f in self.folders if f not in again + refilled for row in f.rows}
         replaceable = {row for each in again + refilled for row in each.rows} - elsewhere
         run = 1 + max((work.arrived for work in self.work.values()), default=0)
         for each in found:
             row = self._row_for(each, replaceable, run)
-            self.present[row] = replace(each, name=row)
+            # A second download lacks a file that the instructor added to the first.
+            kept = self._copy(row) if row in elsewhere else None
+            files = kept.files | each.files if kept else each.files
+            self.present[row] = replace(each, name=row, files=files)
             self._keep(self.present[row])
         newest = max(self.work[row].arrived for row in self.present)
         earlier = {row for each in self.folders if each.path != str(path) for row in each.rows}

@@ -62,7 +62,7 @@ def _candidates(attempts: list[Attempt]) -> list[Attempt]:
         # Work that was handed in on time is not made late by coming again.
         contents = max(sound, key=lambda each: each.arrived).submission.contents
         same = [each for each in attempts if each.submission.contents == contents]
-        sound = [min(same, key=lambda each: each.submission.late)]
+        sound = [min(same, key=lambda each: (each.submission.late, each.arrived))]
     damaged = [each for each in last if each.submission.problem]
     return sound + damaged if damaged == last else sound
 

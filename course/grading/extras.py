@@ -86,7 +86,8 @@ class Owners:
         if file.origin:
             theirs = [each for each in self.notebooks if each.student == file.student]
             same = [each for each in theirs if _attempt(each) == _attempt(file)]
-            return same or theirs
+            as_late = [e for e in theirs if e.origin and e.origin.late == file.origin.late]
+            return same or as_late or theirs
         depth, student = self._depth(file), self._student(file)
         near = [
             each

@@ -11,6 +11,7 @@ from course.grading.tables import words
 __all__ = ["Roster", "Student", "key", "read"]
 
 _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
+_DATE = re.compile(r"20\d\d((0\d|1[0-2])[0-3]\d\d*)?|([0-3]\d){2}20\d\d")
 
 
 def _runs(text: str) -> list[str]:
@@ -49,7 +50,7 @@ class Roster:
         self._index: dict[str, list[tuple[int, str]]] = {}
         self._known: dict[str, list[Student]] = {}
         self._on_site: dict[str, dict[str, list[Student]]] = {}  # if this is a site's own list
-        # Other numbers, such as a course's or a year, seldom start as the ids do and are as long.
+        # Other numbers, such as a course's, seldom start as the ids do and are as long.
         self._shapes = {(each.id[:2], len(each.id)) for each in students}
         for number, student in enumerate(students):
             for alias in set(map(key, student.aliases)) - {""}:
@@ -105,15 +106,19 @@ class Roster:
     def other_id(self, submission: Submission, student: Student) -> str:
         """An id of the list's kind, on work that bears none of this student's."""
         site, text = sites.SITES.get(submission.site), f"{submission.name} {submission.signature}"
-        if site and not (site.personal and submission.owner):
+        if site:
+            text = f"{submission.site_id} {submission.owner}"
+        if site and site.login:  # the assignment's title may run into it, and a group has none
+            listed = {heading.casefold() for heading, cell in student.columns.items() if cell}
+            theirs = key(submission.site_id).endswith(tuple(map(key, student.aliases)))
+            unknown = site.login not in listed or " " in submission.site_id
+            return "" if theirs or unknown else submission.site_id
+        if site and (site.listed or not site.personal):  # its numbers are its own
             return ""
-        if site and site.listed:
-            theirs = key(site.id_in(student.columns) or "")
-            return "" if key(submission.site_id).endswith(theirs) else submission.site_id
-        text = f"{submission.site_id} {submission.owner}" if site else text
         if any(key(alias) in key(text) for alias in student.aliases if len(alias) >= 3):
             return ""
-        return next((n for n in re.findall(r"\d{4,}", text) if (n[:2], len(n)) in self._shapes), "")
+        numbers = (each for each in re.findall(r"\d{4,}", text) if not _DATE.fullmatch(each))
+        return next((each for each in numbers if (each[:2], len(each)) in self._shapes), "")
 
     def with_id(self, text: str) -> Student | None:
         """The one student with this identifier; or with this name, which once served as an id."""

@@ -13,7 +13,8 @@ class Site:
 
     A ``personal`` id is one that class lists hold too. Other ids only tell namesakes apart.
     A class list with all the headings ``listed`` is the site's own: the first holds the id, after
-    ``prefix``. ``index`` is a file about the whole download.
+    ``prefix``. A list with the heading ``login`` holds its ids, but may be another site's.
+    ``index`` is a file about the whole download.
 
     A site that takes marks back has words for its ``class_list`` and for the ``upload``. It may
     find a student ``by_name``, and may read EX as one who is ``excused``.
@@ -23,6 +24,7 @@ class Site:
     personal: bool = False
     listed: tuple[str, ...] = ()
     prefix: str = ""
+    login: str = ""
     index: str = ""
     class_list: str = ""
     upload: str = ""
@@ -52,7 +54,7 @@ SITES = {
     "blackboard": Site(
         r"[^_]*_(?P<name>(?P<id>.+?))_attempt_(?P<time>\d{4}(-\d\d){5})(_(?P<file>.+)|\.txt)",
         personal=True,
-        listed=("username",),
+        login="username",
     ),
     "brightspace": Site(
         r"(?P<id>\d+)-\d+ ?- (?P<name>.+?) - (?P<time>[^-]*\d{4}(-\d\d-)?[^-]*?)( - (?P<file>.+))?",

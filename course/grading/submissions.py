@@ -53,14 +53,18 @@ class Submission:
     late: bool = False
 
     @cached_property
-    def contents(self) -> str:
-        """A digest of the notebook and its files, less the receipt, which a site may rewrite."""
-        files = {
+    def digests(self) -> dict[str, str]:
+        """Of each of its files but the receipt, which a site may rewrite."""
+        return {
             name: hashlib.sha256(data).hexdigest()
             for name, data in self.files.items()
             if not downloads.is_receipt(sites.origin(name))
         }
-        return digest(self.fingerprint, files)
+
+    @property
+    def contents(self) -> str:
+        """A digest of the notebook and its files."""
+        return digest(self.fingerprint, self.digests)
 
     @property
     def signature(self) -> str:

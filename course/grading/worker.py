@@ -71,6 +71,7 @@ class _Shell:
             if not path.resolve().is_relative_to(Path.cwd()):  # such as Colab's /content
                 path = Path(path.name)
             path.parent.mkdir(parents=True, exist_ok=True)  # `!mkdir` has not made it
+            sys.path.append(str(path.parent.resolve()))  # nor has `%cd` gone there
             mode = "a" if {"-a", "--append"} & set(options) else "w"
             with path.open(mode, encoding="utf-8") as file:
                 file.write(body)

@@ -116,6 +116,7 @@ def test_no_later_cell_spoils_an_answer(small, later, check):
             "%%writefile -a src/mine.py\npeak = top",
             "from src.mine import peak",
         ],
+        ["%%writefile hw/mine.py\npeak = max", "%cd hw", "from mine import peak"],
         ["%%writefile /content/mine.py\npeak = max", "from mine import peak"],
         ["def peak(x): return float(np.max(x, keepdims=True)) + np.trapz([0, 0])"],  # as in Colab
         ["def peak(x):\n    %time y = np.sort(x)\n    z = %time y[-1]\n    !ls\n    return z"],

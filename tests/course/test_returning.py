@@ -316,20 +316,26 @@ def test_the_same_work_is_on_time_if_any_download_says_so(course, hand_in, folde
         ("7709 Student A.ipynb", ""),
         ("HW_sa9_attempt_2026-01-05-10-11-12_toy.ipynb", ""),
         ("HW_1_sa_attempt_2026-01-05-10-11-12_toy.ipynb", "7701"),
+        ("HW_7701_attempt_2026-01-05-10-11-12_toy.ipynb", "7701"),
+        ("HW_Group 1_attempt_2026-01-05-10-11-12_toy.ipynb", "7701"),
+        ("Student A 20239999.ipynb", ""),
+        ("hw-20261105T101112Z/Student A 20112026.ipynb", "7701"),
         ("CS4780 Student A 2026.ipynb", "7701"),
         ("7701 Student A, with help from 7709.ipynb", "7701"),
         ("astudent_7755_900001_toy.ipynb", "7701"),
     ],
 )
 def test_work_that_bears_another_id_is_not_given_to_a_namesake(course, hand_in, name, student):
-    Path("class.csv").write_text("Student ID,Name,Username\n7701,Student A,sa\n")
+    Path("class.csv").write_text(
+        "Student ID,Name,Username\n7701,Student A,sa@x.edu\n20231234,Student B,sb\n"
+    )
     hand_in(f"in/{name}", name="Student A")
     course("grade", "in", "--roster", "class.csv")
     assert rows()[name]["student_id"] == student
     assert ("bears the id" in rows()[name]["details"]) == (not student)
     type_in({name: {"student_id": "7701"}})
     course("grade", "in")
-    assert column("status") == {name: "graded"}
+    assert column("status") == {name: "graded", "20231234": "missing"}
 
 
 @pytest.mark.parametrize("fate", ["kept", "deleted", "overwritten"])
@@ -357,6 +363,51 @@ def test_late_work_under_an_old_name_leaves_what_was_on_time(course, hand_in, fa
     type_in({second: {"counts": "no"}})
     course("grade", late)
     assert rows()[first]["total"] == "7" and "Second answer" not in page()
+
+
+def test_a_file_that_several_notebooks_mention_makes_none_of_them_late(course, hand_in):
+    hand_in("in/Ada.ipynb", code="save('plot.png')")
+    course("grade", "in")
+    hand_in("in/Emmy.ipynb", code="save('plot.png')")
+    Path("in/plot.png").write_bytes(b"picture")
+    course("grade", "in", "--late")
+    assert column("status") == {"Ada.ipynb": "graded", "Emmy.ipynb": "graded; late"}
+
+
+def test_a_second_download_keeps_a_file_that_was_added_to_the_first(course, hand_in, runs):
+    home = "Student A_3301_assignsubmission_file"
+    hand_in(f"in/{home}/toy.ipynb")
+    shutil.copytree("in", "late")
+    Path("in", home, "helper.py").write_text("x = 1")
+    course("grade", "in")
+    course("grade", "late", "--late")
+    assert list(column("status").values()) == ["graded"] and len(runs) == 1
+
+
+def test_late_work_spares_only_what_it_replaces(course, hand_in, marked):
+    hand_in("in/solution.ipynb")
+    hand_in("in/cstudent_41003_900003_toy.ipynb")
+    course("grade", "in")
+    Path("in/solution.ipynb").unlink()
+    hand_in(f"in/{B}", "Repaired")
+    late = "astudent_LATE_41001_900008_toy-1.ipynb"
+    shutil.copy(f"in/{A}", f"in/{late}")
+    Path("in/astudent_LATE_41001_900009_answers.pdf").write_bytes(b"%PDF")
+    course("grade", "in")
+    assert column("status") == {
+        A: "graded; superseded",
+        late: "graded; late",
+        B: "graded; changed since marked",
+        "cstudent_41003_900003_toy.ipynb": "graded",
+    }
+
+
+def test_of_identical_attempts_the_one_that_was_seen_first_counts(course, hand_in):
+    names = [f"HW_sa_attempt_2026-01-0{day}-10-11-12_toy.ipynb" for day in (7, 5)]
+    for name in names:
+        hand_in(f"in/{name}")
+        course("grade", "in")
+    assert column("status") == {names[0]: "graded", names[1]: "graded; superseded"}
 
 
 def test_a_receipt_that_blackboard_rewrote_is_no_new_work(course, hand_in):
