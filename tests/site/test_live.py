@@ -165,6 +165,11 @@ def click(page, name):
     page.get_by_role("button", name=name).click(force=True)
 
 
+def equal_norms(page, on):
+    settle(page)  # Reset moves the switch only in the next frame
+    page.get_by_role("checkbox", name="Equal norms").set_checked(on, force=True)
+
+
 def slide(page, name, position):
     page.get_by_role("slider", name=name).fill(str(position))
 
@@ -188,7 +193,7 @@ def drag(page, name, start, end, plot=".transformer .live-plane", reach=_stills.
 
 
 def unequal_norms(page, k=0, factor=0.5):
-    page.get_by_role("checkbox", name="Equal norms").uncheck(force=True)
+    equal_norms(page, False)
     mean = np.array(shown(page, "means")[k])
     drag(page, f"Mean of class {k}", mean, factor * mean)
 
@@ -396,9 +401,9 @@ def test_third_experiment_unequal_norms_defeat_the_transformer_and_not_lda(visit
     page = visit("playground")
 
     def experiment(k, factor):
-        page.get_by_role("checkbox", name="Equal norms").check(force=True)
+        equal_norms(page, True)
         means, before = shown(page, "means", "errors")
-        page.get_by_role("checkbox", name="Equal norms").uncheck(force=True)
+        equal_norms(page, False)
         assert shown(page, "means") == means and "still equal" in status(page)
         unequal_norms(page, k, factor)
         errors, rules, bayes = shown(page, "errors", "rules", "bayes")
@@ -523,7 +528,7 @@ def test_the_playgrounds_words_hold_along_a_random_walk(visit):
             drag(page, name, [0, 0], rng.normal(size=2), ".live-shape .live-plot", 1.6)
         elif move == "locked":
             told[move] = not told[move]
-            page.get_by_role("checkbox").set_checked(told[move], force=True)
+            equal_norms(page, told[move])
         else:
             click(page, move)
             if move == "Train":
