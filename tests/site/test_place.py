@@ -41,7 +41,7 @@ def test_back_returns_from_another_page(open_on_phone, base):
     page.keyboard.press(page.evaluate("checks.aim(0)")[1])
     assert page.evaluate("checks.changed()")
     link, before = stand_at(page, OUTWARD)
-    with page.expect_navigation(wait_until="commit"):
+    with page.expect_navigation():
         link.tap()
     page.go_back()
     assert_returned(page, OUTWARD, before)
