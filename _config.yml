@@ -39,6 +39,7 @@ sphinx:
     booktools.execution: .
     booktools.site: .
     booktools.cells: .
+    booktools.runnable: .
     booktools.search: .
     booktools.pdf: .
     booktools.notebooks: .

@@ -156,7 +156,7 @@ window.checks = (() => {
 
   /** How many lines of code are showing, not counting blank ones or what a cell prints. */
   const openCode = () =>
-    all("pre:not(.cell_output *)")
+    all("pre:not(.cell_output *), .pce-line")
       .filter(shown)
       .flatMap((block) => block.textContent.split("\n"))
       .filter((line) => line.trim()).length;

@@ -1,7 +1,6 @@
 """Build an assignment: the student's notebook, the solution and the Gradescope zip."""
 
 import json
-import re
 import secrets
 import threading
 from collections.abc import Iterator
@@ -68,17 +67,11 @@ def course_seed(given: str | None, out: Path) -> str:
     return given.strip()
 
 
-def _blanked(code: str) -> str:
-    """The code with ``...`` for each solution, be it a marked block or one marked line."""
-    code = re.sub(r"(?ms)^([ \t]*)# BEGIN SOLUTION.*?# END SOLUTION[ \t]*", r"\1...", code)
-    return re.sub(r"(?m)^([ \t]*(?:\w[\w., ]*= *(?!=))?).*# ?SOLUTION.*", r"\1...", code)
-
-
 def _cells(section: Section, *, checked: bool, solved: bool) -> list[NotebookNode]:
     cells = [
         v4.new_markdown_cell(block.text)
         if block.kind == "text"
-        else v4.new_code_cell(block.text if solved else _blanked(block.text))
+        else v4.new_code_cell(block.text if solved else master.blanked(block.text))
         for block in section.blocks
         if block.kind in ("text", "code", "ungraded")
     ]

@@ -225,6 +225,18 @@ def _first_failure(env: dict[str, Any], cases: list[Case]) -> tuple[str, float]:
     return "", slowest
 
 
+def report_exercise(env: dict[str, Any], cases: list[Case]) -> AssertionError | None:
+    """Print the verdict on an exercise in a chapter, and return its first failure."""
+    for case in cases:
+        try:
+            verify(env, case)
+        except AssertionError as error:
+            print(f"{case['function']} fails its check with {case['setting']}.\n{error}")
+            return error
+    print(f"{cases[0]['function']} passes its checks.")
+    return None
+
+
 def report(env: dict[str, Any], questions: dict[str, list[Case]], name: str) -> None:
     """Print the result of a question's self-check."""
     if name not in questions:

@@ -57,6 +57,12 @@ def find(folder: Path) -> dict[str, Path]:
     return found
 
 
+def blanked(code: str) -> str:
+    """The code with ``...`` for each solution, be it a marked block or one marked line."""
+    code = re.sub(r"(?ms)^([ \t]*)# BEGIN SOLUTION.*?# END SOLUTION[ \t]*", r"\1...", code)
+    return re.sub(r"(?m)^([ \t]*(?:\w[\w., ]*= *(?!=))?).*# ?SOLUTION.*", r"\1...", code)
+
+
 def _section(heading: str, where: str) -> Section:
     if match := _QUESTION.fullmatch(heading):
         return Section(heading, f"q{match[1]}", match[2], float(match[3]))

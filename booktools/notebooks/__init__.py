@@ -13,7 +13,8 @@ from sphinx.util import logging
 
 from booktools import write_if_changed
 from booktools.launch import notebook_path, source_notebook
-from booktools.notebooks.markdown import Block, Code, Page
+from booktools.notebooks.markdown import Answer, Block, Code, Page
+from course import checks
 from course.setup_cell import setup_cell
 
 logger = logging.getLogger(__name__)
@@ -23,6 +24,18 @@ _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
+_CHECK = """\
+# @title The exercise's check (run this first)
+def check_answer():
+    import json
+
+    checks = {{"__name__": "checks"}}
+    exec(_CHECKER, checks)
+    checks["report_exercise"](globals(), json.loads(_CASES))
+
+
+_CHECKER = r'''{checker}'''
+_CASES = {cases!r}"""
 
 
 def _folded(source: str) -> NotebookNode:
@@ -47,16 +60,27 @@ def _code_cell(cell: NotebookNode, fold: str = "") -> NotebookNode:
     return result
 
 
+def _answer_cells(answer: Answer) -> list[NotebookNode]:
+    checker = Path(checks.__file__).read_text(encoding="utf-8")
+    return [
+        _folded(_CHECK.format(checker=checker, cases=answer.cases)),
+        v4.new_code_cell(f"{answer.code}\n\n\ncheck_answer()"),
+    ]
+
+
 def _cells(blocks: list[Block], source: NotebookNode) -> Iterator[NotebookNode]:
     """A Markdown cell for each stretch of prose, and every code cell of the source, in order."""
     waiting = {i: cell for i, cell in enumerate(source.cells) if cell.cell_type == "code"}
     prose: list[str] = []
     for block in [*blocks, Code(len(source.cells))]:
-        if prose and (isinstance(block, Code) or block.startswith("#")):
+        if prose and (not isinstance(block, str) or block.startswith("#")):
             yield v4.new_markdown_cell("\n\n".join(prose))
             prose = []
         if isinstance(block, str):
             prose.append(block)
+            continue
+        if isinstance(block, Answer):
+            yield from _answer_cells(block)
             continue
         # A cell that the page leaves out is not in the doctree, but later cells may need it.
         for index in [index for index in waiting if index <= block.index]:

@@ -31,7 +31,15 @@ class Code:
     fold: str = ""
 
 
-Block = str | Code
+@dataclass(frozen=True)
+class Answer:
+    """An exercise's code to complete, and the JSON of the cases that check it."""
+
+    code: str
+    cases: str
+
+
+Block = str | Code | Answer
 
 _SILENT = (nodes.Invisible, nodes.system_message, nodes.meta, nodes.transition, nodes.label)
 _FOLDED = {"dropdown", "toggle", "sd-dropdown"}
@@ -161,6 +169,8 @@ class Page:
             yield Code(node["cell_index"])
             for figure in node.findall(nodes.figure):  # the reader's kernel draws the picture
                 yield from self.blocks(c for c in figure.children if isinstance(c, nodes.caption))
+        elif "cases" in node:
+            yield Answer(node["code"], node["cases"])
         elif isinstance(node, nodes.section):
             yield from self.blocks(node.children, level + 1)
         elif isinstance(node, nodes.title) and isinstance(node.parent, nodes.section):

@@ -1,4 +1,4 @@
-"""The claim of the page in plain torch: it and the package agree."""
+"""The claim of the page in plain NumPy: it and the package agree."""
 
 import warnings
 from itertools import pairwise
@@ -20,6 +20,12 @@ chapter = Chapter("one-screen")
 
 PROMPTS = 100_000  # of the package's own, so that the page's noise decides the tolerance
 STEPS = 10  # of the page's descent, which each way of training must retrace
+
+
+def _tensors(p: SimpleNamespace) -> SimpleNamespace:
+    """The page's prompts in torch, with the package's shapes."""
+    means, n, sums, q = (torch.tensor(each).double() for each in (p.means, p.n, p.sums, p.q))
+    return SimpleNamespace(means=means, counts=n[..., 0], sums=sums, q=q[:, None])
 
 
 def _summary(p: SimpleNamespace, variances: Tensor) -> iccl.Summary:
@@ -115,7 +121,7 @@ def _same_law(
 @chapter.claim(
     "one-screen",
     source="book",
-    statement="About fifty lines of plain torch and the package draw from the same distribution, "
+    statement="One cell of plain NumPy and the package draw from the same distribution, "
     "and find the same linear rate, the same errors and the same minimiser, which is near cΛ⁻¹.",
     prediction="Three classes, Λ = diag(1, 2, 3), N = 100. On the page's prompts the package gives "
     "the same first steps, W, ρ and errors to rounding, and the last tenth of the steps shrinks by "
@@ -125,16 +131,19 @@ def _same_law(
     "cΛ⁻¹, in relative Frobenius norm, and has the smaller trace.",
 )
 def one_screen(
-    variances: Tensor,
+    variances: Any,
     sample: SimpleNamespace,
     tests: dict[int, SimpleNamespace],
-    W: Tensor,
+    W: Any,
     moves: list[float],
     rho: float,
-    errors: dict[int, tuple[Tensor, Tensor]],
+    errors: dict[int, Any],
     seed: int,
 ) -> Evidence:
     needs(len(moves) >= 20, "a run of 20 steps or more")
+    variances, W = torch.tensor(variances).double(), torch.tensor(W)
+    sample, tests = _tensors(sample), {M: _tensors(p) for M, p in tests.items()}
+    errors = {M: [torch.tensor(each) for each in both] for M, both in errors.items()}
     _, c, d = sample.means.shape
     loss = iccl.Objective(_summary(sample, variances))
     best = loss.solve()

@@ -1,0 +1,68 @@
+"""Run the reader's code inside the page, and check it if it answers an exercise."""
+
+import ast
+import json
+import linecache
+import sys
+import time
+import traceback
+from typing import Any
+
+import checks
+from matplotlib import pyplot
+
+FILE = "your code"
+LONGEST_ERROR = 4000
+WHAT_THERE_IS = "The page has NumPy and a little of pyplot. The notebook has the other libraries."
+
+
+def _execute(code: str) -> dict[str, Any]:
+    """Run the code with no earlier names, and print a last expression as a notebook does."""
+    linecache.cache[FILE] = (len(code), None, code.splitlines(keepends=True), FILE)
+    names = {"__name__": "__main__"}
+    module = ast.parse(code, FILE)
+    last = module.body[-1] if module.body else None
+    if isinstance(last, ast.Expr):
+        module.body.pop()
+    exec(compile(module, FILE, "exec"), names)
+    if isinstance(last, ast.Expr):
+        sys.displayhook(eval(compile(ast.Expression(last.value), FILE, "eval"), names))
+    return names
+
+
+def _described(error: BaseException) -> dict[str, Any]:
+    """The error with the reader's own lines alone, and the number of the last of them."""
+    if isinstance(error, ImportError):
+        error.__notes__ = [WHAT_THERE_IS]
+    trace = traceback.TracebackException.from_exception(error)
+    trace.stack[:] = [frame for frame in trace.stack if frame.filename == FILE]
+    line = trace.stack[-1].lineno if trace.stack else None
+    if isinstance(error, SyntaxError) and error.filename == FILE:
+        line = error.lineno
+    return {"error": "".join(trace.format(chain=False))[:LONGEST_ERROR], "line": line}
+
+
+def _result(code: str, cases: str) -> dict[str, Any]:
+    try:
+        names = _execute(code)
+        if not cases:
+            return {"outcome": "done"}
+        failure = checks.report_exercise(names, json.loads(cases))
+    except BaseException as error:
+        return {"outcome": "error"} | _described(error)
+    if failure is None:
+        return {"outcome": "right"}
+    raised = failure.__context__  # by the reader's function
+    return {"outcome": "wrong", "line": _described(raised)["line"] if raised else None}
+
+
+def run(code: str, cases: str) -> str:
+    """What came of the code, as JSON. ``cases`` is JSON too, and empty outside an exercise."""
+    pyplot.PANELS.clear()
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    start = time.perf_counter()
+    result = {"error": ""} | _result(code, cases)
+    seconds = time.perf_counter() - start
+    sys.stdout.flush()
+    panels = [vars(panel) for panel in pyplot.PANELS if panel.series]
+    return json.dumps(result | {"seconds": seconds, "panels": panels})
