@@ -15,14 +15,18 @@ SOURCES = {
     "book": "this book",
 }
 _SYMBOLS = {"=": "=", "<": "<", ">": ">", "<=": "≤", ">=": "≥"}
+#: A notebook has none of the site's colours, so the text itself tells the verdicts apart.
+_MARKS = {"holds": "✓", "qualified": "△", "inconclusive": "?", "fails": "✗"}
 Judged = Any  # a Result, whose module imports this one
 
 
 def _rows(result: Judged) -> list[tuple[str, ...]]:
     evidence = result.evidence
-    judged = [(one.name, one, "passes" if one.passes else "misses") for one in evidence.comparisons]
+    judged = [
+        (one.name, one, "passes" if one.passes else "✗ misses") for one in evidence.comparisons
+    ]
     judged += [
-        (f"Control: {one.name}", one, "rejected" if one.rejected else "not rejected")
+        (f"Control: {one.name}", one, "rejected" if one.rejected else "✗ not rejected")
         for one in evidence.controls
     ]
     return [
@@ -50,6 +54,10 @@ def _verdict(result: Judged) -> str:
     return f"{result.verdict} at your settings" if result.note else result.verdict
 
 
+def _heading(result: Judged, name: str) -> str:
+    return f"{_MARKS[result.verdict]} {name} ({_source(result)}): {_verdict(result)}"
+
+
 def _source(result: Judged) -> str:
     return SOURCES[result.claim.source]
 
@@ -63,7 +71,7 @@ def text(result: Judged) -> str:
     """The verdict, the statement and one line for each comparison."""
     expected = result.as_stated or result.note
     surprise = "" if expected else f", BUT THE BOOK STATES {result.claim.stated}"
-    lines = [f"{result.claim.id} ({_source(result)}): {_verdict(result)}{surprise}"]
+    lines = [_heading(result, result.claim.id) + surprise]
     for words in (_statement(result), _revision(result), result.note):
         lines += textwrap.wrap(words, 96, initial_indent="  ", subsequent_indent="  ")
     lines += ["    {}: {} {} (tolerance {}), {}".format(*row) for row in _rows(result)]
@@ -76,10 +84,10 @@ def _literal(words: str) -> str:
 
 def markdown(result: Judged, *, in_ledger: bool = False) -> str:
     """The verdict, the statement and the first comparison. The ledger adds any revision."""
-    heading = _literal(f"Claim {result.claim.id} ({_source(result)}): {_verdict(result)}.")
+    heading = _literal(_heading(result, f"Claim {result.claim.id}"))
     first = _literal("{}: measured {}, predicted {}, tolerance {}.".format(*_rows(result)[0]))
     remark = _literal(_revision(result)) if in_ledger else result.note
-    return f"**{heading}** {_literal(_statement(result))} *{first}* {remark}".strip()
+    return f"**{heading}.** {_literal(_statement(result))} *{first}* {remark}".strip()
 
 
 def card(
@@ -111,9 +119,11 @@ def card(
     remark = _revision(result) if in_ledger else result.note
     aside = f"<p><em>{_html(remark)}</em></p>" if remark else ""
     seed = "" if result.note else f"Seed {result.seed}. "
+    tag = "mark" if result.verdict == "fails" else "strong"  # browsers highlight a mark unasked
+    verdict = f'<{tag} class="verdict">{_MARKS[result.verdict]} {_verdict(result)}</{tag}>'
     return (
         f'<div class="claim claim-{result.verdict}" id="{escape(anchor)}">'
-        f'<p><span class="verdict">{_verdict(result)}</span> {_html(_statement(result))}</p>{aside}'
+        f"<p>{verdict} {_html(_statement(result))}</p>{aside}"
         f"<details{' open' if result.note else ''}><summary>Our evidence for "
         f"<code>{escape(claim.id)}</code>, a claim of {_source(result)}</summary>"
         f"<p>{_html(claim.prediction)}</p>"

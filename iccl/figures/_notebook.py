@@ -19,8 +19,8 @@ from iccl.figures.sliders import Control, Frames
 from iccl.figures.style import DENSITY
 
 ADVICE = (
-    "To get the controls, save the notebook, reload this page and run the cell again. If they "
-    "stay away, first run <code>pip install ipywidgets</code> where Jupyter itself is installed."
+    "To get the controls, save the notebook, reload this page and run all cells. If they stay "
+    "away, first run <code>pip install ipywidgets</code> where Jupyter itself is installed."
 )
 #: In JupyterLab, the output after the still, while it only says that the widget cannot be found.
 _MISSING = ".jp-OutputArea-child:has(.iccl-still) + .jp-OutputArea-child:not(:has(.iccl-picture))"

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -75,6 +76,19 @@ def test_a_control_that_is_not_rejected_supports_nothing(install, capsys, compar
     assert main(["claims"]) == 1 and f"demo (this book): {verdict}" in capsys.readouterr().out
     assert main(["claims", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)[0]["verdict"] == verdict
+
+
+def test_every_form_of_a_card_marks_its_verdict_without_a_style():
+    results = {
+        "✓": make(GOOD).run(),
+        "△": make(GOOD, FAR).run(),
+        "?": make(GOOD, control=1.1).run(),
+        "✗": make(BAD).run(),
+    }
+    for mark, result in results.items():
+        bare = re.sub("<.*?>", "", result._repr_html_())
+        for shown in (repr(result), result._repr_markdown_().lstrip("*"), bare):
+            assert shown.startswith(mark)
 
 
 def test_a_card_names_the_authors_and_the_report_keeps_the_letter():
