@@ -50,7 +50,7 @@ lint: $(READY) ## Run ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python -m booktools.lint
-	$(BIN)/mypy iccl chapters booktools course benchmarks
+	$(BIN)/mypy iccl chapters booktools course benchmarks install.py
 
 assignments: $(READY) ## Write the assignments to _build/assignments (MASTERS=dir, COURSE_SEED=text)
 	$(BIN)/python -m course build $(if $(MASTERS),--masters "$(MASTERS)")
@@ -62,7 +62,4 @@ clean: ## Remove what was built, but not .venv, nor the assignments with their s
 	test ! -d _build || find _build/ -mindepth 1 -maxdepth 1 ! -name assignments -exec rm -rf {} +
 
 $(READY): requirements.txt course/requirements.txt pyproject.toml
-	@test -x $(BIN)/pip || { $(PYTHON) booktools/preflight/machine.py && $(PYTHON) -m venv .venv; }
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt
-	@$(BIN)/iccl claims --list > /dev/null
-	@touch $@
+	$(PYTHON) install.py

@@ -118,6 +118,7 @@ def kernel_environment(cache: Path) -> dict[str, str]:
         **FASTER,
         "ICCL_STATIC": "1",
         "ICCL_PROGRESS": "0",
+        "PYTHONWARNINGS": "ignore:CUDA initialization",  # of an old driver; no chapter uses a GPU
         "ICCL_CLAIMS_CACHE": str(cache / "claims"),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import runpy
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -76,11 +77,14 @@ def setup_cell(*, pinned: bool = False) -> str:
     If another ``iccl`` is there, the cell says what to do; with ``pinned`` it replaces that one.
     """
     repository = Repository.from_environment()
+    installer = runpy.run_path(str(PROJECT / "install.py"))
     values = {
         "WHEEL": wheel_name(),
         "ADDRESS": repository.raw_url(f"wheels/{wheel_name()}") if repository else "",
         "VERSION": _version(),
         "PINNED": str(pinned),
+        "TORCH": installer["pinned_torch"](),
+        "INDEX": installer["TORCH_INDEX"],
     }
     source = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8")
     return re.sub(r"<([A-Z]+)>", lambda match: values[match[1]], source).strip()

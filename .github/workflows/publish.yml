@@ -23,9 +23,14 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
       # Nothing is cached, so every published output comes from this commit. The launch links
       # take the address from GITHUB_REPOSITORY, which Actions sets.
       - run: make book
+        env:
+          ICCL_REQUIRE_RUNTIME: "1" # fail rather than publish without Python in the page
       - uses: actions/upload-artifact@v7
         with:
           name: site

@@ -23,6 +23,7 @@ jobs:
     runs-on: ${{ matrix.system }}
     timeout-minutes: 30
     env:
+      ICCL_REQUIRE_RUNTIME: "1"
       OMP_NUM_THREADS: "1"
       MKL_NUM_THREADS: "1"
       OPENBLAS_NUM_THREADS: "1"
@@ -33,8 +34,17 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
-      # The README's commands for a reader without make.
-      - run: python -m pip install -r requirements.txt
-      - run: python -m pytest -q -m "not slow" --numprocesses auto --dist loadfile
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
+      - run: python install.py
+      - name: Activate .venv
+        shell: python
+        run: |
+          import os
+          scripts = os.path.abspath(".venv/Scripts" if os.name == "nt" else ".venv/bin")
+          with open(os.environ["GITHUB_PATH"], "a") as path:
+              print(scripts, file=path)
+      - run: python -m pytest -q -m "not slow" --numprocesses auto --dist worksteal
       # Slower tests that start processes, which the systems do in different ways.
       - run: python -m pytest -q tests/course/test_engine.py tests/sweeps/test_workers.py -k "test_engine or two_workers"

@@ -104,7 +104,7 @@ def serve():
 
         handler = functools.partial(Handler, directory=folder)
         servers.append(server := http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         return f"http://127.0.0.1:{server.server_port}", requests
 
     yield start
@@ -171,12 +171,15 @@ def new_reader(tmp_path_factory):
         if "iccl" not in entry.name:
             (libraries / entry.name).symlink_to(entry)
 
-    def make():
+    def make(*, only_pip=False):
         folder = tmp_path_factory.mktemp("reader")
-        prefix = folder / "environment"
+        prefix = folder / ".venv"
         venv.create(prefix, symlinks=True)
         packages = prefix / f"lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
-        (packages / "libraries.pth").write_text(f"{libraries}\n")
+        if only_pip:
+            (packages / "pip").symlink_to(libraries / "pip")
+        else:
+            (packages / "libraries.pth").write_text(f"{libraries}\n")
         (folder / "home").mkdir()
         reader = Reader(prefix, packages, folder / "home")
         assert reader.imported_from() == ""

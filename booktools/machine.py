@@ -1,7 +1,7 @@
 """Refuse a machine on which requirements.txt cannot be installed, before anything is downloaded.
 
 This runs before there is an environment, and on Pythons that it refuses, so it keeps to the
-standard library and to the syntax of Python 3.6.
+standard library and to the syntax of Python 3.7.
 """
 
 import os
@@ -42,14 +42,14 @@ def fault(*, python: str, system: str, processor: str, release: str, prefix: str
     if python not in PYTHONS:
         return (
             f"The book needs Python {PYTHONS[0]} to {PYTHONS[-1]}, not {python}. Delete .venv if "
-            "there is one, and make it with one of those, as in `make book PYTHON=python3.12` "
-            "or, on Windows, `py -3.12 -m venv .venv`."
+            "there is one, and make it with one of those, as in `python3.12 install.py` "
+            "or, on Windows, `py -3.12 install.py`."
         )
     if len(prefix) > LONGEST_PREFIX:
         return (
             f"torch's files would pass Windows' limit on paths: {prefix} has {len(prefix)} "
             f"characters, and {LONGEST_PREFIX} fit. Move the clone to a short path such as "
-            "C:\\book and make .venv again, or turn on Windows' setting LongPathsEnabled."
+            "C:\\book and delete .venv, or turn on Windows' setting LongPathsEnabled."
         )
     return ""
 

@@ -1,14 +1,13 @@
 """The machines that are refused are those for which the pins have no wheels."""
 
-import runpy
+import csv
 import sys
-from importlib.metadata import files
+from importlib.metadata import distribution
 
 import pytest
 import yaml
 
-from booktools import ROOT
-from booktools.preflight import machine
+from booktools import ROOT, machine
 
 LINUX = {"python": "3.11", "system": "Linux", "processor": "x86_64", "release": "2.28"}
 MAC = {"system": "Darwin", "processor": "arm64", "release": "14.0"}
@@ -38,15 +37,15 @@ def test_a_refusal_names_its_cause(change, named):
     assert named in found and bool(found) == bool(named)
 
 
-def test_pip_s_first_step_points_to_colab(monkeypatch):
-    monkeypatch.chdir(ROOT / "booktools/preflight")
+def test_a_refusal_points_to_colab(monkeypatch):
     monkeypatch.setattr("platform.python_implementation", lambda: "PyPy")
     with pytest.raises(SystemExit, match=rf"(?s)not PyPy 3\.{sys.version_info[1]}.*Colab"):
-        runpy.run_path("setup.py")
+        machine.check()
 
 
 def test_the_longest_prefix_leaves_room_for_torch():
-    paths = {f"/Lib/site-packages/{path}".replace("+cpu", "") for path in files("torch")}
+    record = csv.reader(distribution("torch").read_text("RECORD").splitlines())
+    paths = [f"/Lib/site-packages/{path}".replace("+cpu", "") for path, *_ in record]
     sources = [path for path in paths if "__pycache__" not in path]
     assert machine.LONGEST_PREFIX + max(map(len, sources)) <= 259
     assert machine.LONGEST_PREFIX + max(path.rindex("/") for path in sources) <= 247
