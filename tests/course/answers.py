@@ -187,21 +187,14 @@ def heavy_ball(slip, p, q, target, step_size, momentum, steps):
     return path
 
 
-@slips(book="flattest", steepest="steepest direction is counted", unsorted="", capped="",
-       late_switch="", early_switch="", frobenius="")  # fmt: skip
-def final_rate(slip, hessian, step_sizes):
-    values = np.linalg.eig(hessian)[0].real
-    low, high = values[[-1, 0]] if slip == "unsorted" else (values.min(), values.max())
-    slow, fast = 1 - step_sizes * low, abs(1 - step_sizes * high)
-    rate = np.maximum(abs(slow), fast)
-    return {
-        "book": slow,
-        "steepest": fast,
-        "capped": np.minimum(rate, 1),
-        "late_switch": np.where(step_sizes * high < 2, slow, fast),
-        "early_switch": np.where(step_sizes * high <= 1, slow, fast),
-        "frobenius": [np.linalg.norm(1 - step * values) for step in step_sizes],
-    }.get(slip, rate)
+@slips(plain="plain descent", flattest="overshoot", real_part="real part",
+       steepest="steepest direction is counted", always_complex="", capped="")  # fmt: skip
+def momentum_rate(slip, hessian, step_sizes, momentum):
+    values, m = np.sort(np.linalg.eig(hessian)[0].real), momentum * (slip != "plain")
+    values = {"flattest": values[:1], "steepest": values[-1:]}.get(slip, values)
+    roots = np.array([[np.roots([1, s * v - 1 - m, m]) for v in values] for s in step_sizes])
+    rate = abs(roots.real if slip == "real_part" else roots).max(axis=(1, 2))
+    return {"always_complex": 0 * rate + m**0.5, "capped": np.minimum(rate, 1)}.get(slip, rate)
 
 
 # prompt-length
