@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -17,6 +18,29 @@ def browser():
         pytest.skip("neither Chromium nor Chrome is installed")
     with checks.chromium() as browser:
         yield browser
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    """Headless Firefox, on a system that prefers dark pages."""
+    client = pytest.importorskip("marionette_driver")
+    path = shutil.which("firefox-esr") or shutil.which("firefox")
+    if path is None:
+        pytest.skip("Firefox is not on PATH")
+    folder = str(tmp_path_factory.mktemp("firefox"))
+    prefs = {"layout.css.prefers-color-scheme.content-override": 0}
+    driver = client.marionette.Marionette(
+        bin=path,
+        app="fxdesktop",
+        port=0,
+        headless=True,
+        prefs=prefs,
+        workspace=folder,
+        gecko_log=folder,
+    )
+    driver.start_session({"timeouts": {"script": 120_000}})
+    yield driver
+    driver.cleanup()
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """A short visit in Firefox: maths, dragging, dark mode and Back."""
 
 import io
-import shutil
 
 import numpy as np
 import pytest
@@ -14,28 +13,6 @@ pytestmark = pytest.mark.slow
 client = pytest.importorskip("marionette_driver")
 
 CHECKS = (ROOT / "booktools" / "checks.js").read_text(encoding="utf-8")
-
-
-@pytest.fixture(scope="module")
-def firefox(tmp_path_factory):
-    """Headless Firefox, on a system that prefers dark pages."""
-    path = shutil.which("firefox-esr") or shutil.which("firefox")
-    if path is None:
-        pytest.skip("Firefox is not on PATH")
-    folder = str(tmp_path_factory.mktemp("firefox"))
-    prefs = {"layout.css.prefers-color-scheme.content-override": 0}
-    driver = client.marionette.Marionette(
-        bin=path,
-        app="fxdesktop",
-        port=0,
-        headless=True,
-        prefs=prefs,
-        workspace=folder,
-        gecko_log=folder,
-    )
-    driver.start_session({"timeouts": {"script": 120_000}})
-    yield driver
-    driver.cleanup()
 
 
 def run(firefox, expression, *arguments):
