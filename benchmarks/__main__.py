@@ -7,7 +7,7 @@ import platform
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks import defaults, estimates, gpu, real_data, steps
+from benchmarks import defaults, estimates, gpu, page, real_data, steps
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--threads", type=int, default=1, help="for both sides of a ratio (default: 1)")
@@ -26,6 +26,7 @@ for rows in (
     estimates.classifier,
     real_data.rows,
     estimates.evaluation,
+    *([page.rows] if page.PAGE.exists() else []),
     *([gpu.rows] if torch.cuda.is_available() else []),
 ):
     for work, measured in rows():

@@ -70,7 +70,7 @@ class CheckedExercise(SphinxDirective):
         markdown = _BOXES.format(
             title=section.title,
             label=f"{Path(self.env.docname).name}-ex-checked",
-            prose="\n\n".join(section.texts("text")),
+            prose="\n\n".join(section.texts("text")).removeprefix(f"## {section.heading}"),
             solution=re.sub(r"(?m)\n *# (BEGIN|END) SOLUTION$", "", code),
             comment="\n\n".join(section.texts("solution")),
         )

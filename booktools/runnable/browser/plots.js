@@ -9,6 +9,18 @@ function colourOf({ colour }) {
   return colour !== "black" && CSS.supports("color", colour) ? colour : "var(--ink)";
 }
 
+function label(value) {
+  const rounded = Number(value.toPrecision(6));
+  const plain = rounded === 0 || (Math.abs(rounded) >= 1e-3 && Math.abs(rounded) < 1e5);
+  return plain ? String(rounded) : rounded.toExponential().replace("+", "");
+}
+
+/** The more ticks a logarithmic axis has, the fewer of them get a label. */
+function logLabel(value, _, ticks) {
+  const labelled = ticks.length > 24 ? "1" : ticks.length > 6 ? "125" : "123456789";
+  return labelled.includes(value.toExponential(3)[0]) ? label(value) : "";
+}
+
 function marks(series) {
   const [colour, strokeDasharray] = [colourOf(series), series.dashed ? "6 4" : null];
   return [
@@ -30,8 +42,8 @@ export function draw(panel) {
     domain: panel[`${name}lim`] ?? undefined,
     labelAnchor: "center",
     labelArrow: "none",
-    tickFormat: "~g",
-    ticks: 5,
+    tickFormat: panel[`${name}scale`] === "log" ? logLabel : label,
+    ticks: 4,
     inset: 6,
     line: true,
   });

@@ -59,7 +59,6 @@ def _result(code: str, cases: str) -> dict[str, Any]:
 def run(code: str, cases: str) -> str:
     """What came of the code, as JSON. ``cases`` is JSON too, and empty outside an exercise."""
     pyplot.PANELS.clear()
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     start = time.perf_counter()
     result = {"error": ""} | _result(code, cases)
     seconds = time.perf_counter() - start
