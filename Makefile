@@ -14,7 +14,7 @@ SPHINX = $(BIN)/jupyter-book build . --warningiserror --keep-going --quiet $(1) 
 	|| { rm -rf _build/.doctrees; exit 1; }
 PYTEST = PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=134217728 \
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4
 
 .PHONY: help book chapter look pdf test test-all test-release lint assignments bench clean
 .NOTPARALLEL:
@@ -41,7 +41,7 @@ test: $(READY) ## Run the package's tests
 
 test-all: test book ## Also test the site, the notebooks, the claims and the course
 	ICCL_CLAIMS_CACHE="$$($(BIN)/python -m booktools.execution _build)" $(PYTEST) \
-		-m "slow and not release" --durations 10
+		-m "slow and not release" --dist loadfile --no-loadscope-reorder --durations 10
 
 test-release: book ## Check that the command finds every chapter's numbers again
 	$(PYTEST) -m release --dist load

@@ -123,7 +123,8 @@ def test_a_branch_with_other_work_on_it_is_not_replaced(checkout, tmp_path):
 def test_every_launch_link_is_published(site, checkout, tmp_path):
     assert cache_folder(site.parent).is_dir(), "iccl has changed: run `make book` again."
     # The copy brings the executed chapters with it, so this build only writes pages.
-    shutil.copytree(site.parent / "cache", checkout / "_build/cache")
+    passing = shutil.ignore_patterns("*-journal")  # there while another test reads the database
+    shutil.copytree(site.parent / "cache", checkout / "_build/cache", ignore=passing)
     result = subprocess.run(
         [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
         + ["build", ROOT, "--path-output", checkout],
