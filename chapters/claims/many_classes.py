@@ -62,10 +62,13 @@ def many_linear_convergence(distances: dict[str, Tensor], fading: Tensor) -> Evi
     "and the rate read from the iterates has 1 − ρ = λ_min/ℓ. At d = 3 and c = 4, the loss and its "
     "derivatives are the formula's.",
 )
-def many_rate(laws: dict[int, GaussianMixtures], runs: dict[int, Run], seed: int) -> Evidence:
+def many_rate(
+    distributions: dict[int, GaussianMixtures], runs: dict[int, Run], seed: int
+) -> Evidence:
     evidence = predicted_rates({f"c = {c}": run for c, run in runs.items()})
     wide = GaussianMixtures(21, 11)  # here the package finds ℓ without forming the matrix
-    bounds = [_smoothness(law, seed) for law in (*laws.values(), wide)] + same_loss(4, seed)
+    bounds = [_smoothness(tasks, seed) for tasks in (*distributions.values(), wide)]
+    bounds += same_loss(4, seed)
     steps = [
         Comparison(f"steps for c = {c}, against c = 2", run.steps, "<", runs[2].steps)
         for c, run in runs.items()
