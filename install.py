@@ -21,6 +21,8 @@ TORCH_INDEX = "https://download.pytorch.org/whl"
 LABELS = {"cpu": "cpu", "cuda": "cu130"}
 #: The build whose version has no label, and which pip takes if left to itself.
 UNLABELLED = "cuda" if sys.platform == "linux" else "cpu"
+#: What pip says if its sources lack a version. It says the second if it was given constraints.
+NOT_FOUND = "No matching distribution|ResolutionImpossible"
 ASK_TORCH = """
 import torch
 torch.cuda.is_available()  # warns if the driver is too old for this build
@@ -71,7 +73,7 @@ def install_torch(python: str, build: str) -> None:
         pip = subprocess.run(command, stderr=subprocess.PIPE, errors="replace")
         if pip.returncode == 0:
             return
-        if "No matching distribution" not in pip.stderr:
+        if not re.search(NOT_FOUND, pip.stderr):
             sys.exit(pip.stderr)
     other = "cuda" if build == "cpu" else "cpu"
     sys.exit(
@@ -118,7 +120,9 @@ def main() -> None:
         install_torch(python, build)
 
     if options.package:
-        run(python, "-m", "pip", "install", ".")
+        # Named, so that pip reports a torch that is too old and does not replace it with CUDA's.
+        torch = f"torch=={version if keep_own_torch else pinned_torch()}"
+        run(python, "-m", "pip", "install", ".", torch)
     else:
         run(python, "-m", "pip", "install", "-r", "requirements.txt")
         (VENV / "requirements.installed").touch()  # so that make does not install again

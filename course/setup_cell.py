@@ -84,6 +84,7 @@ def setup_cell(*, pinned: bool = False) -> str:
         "VERSION": _version(),
         "PINNED": str(pinned),
         "TORCH": installer["pinned_torch"](),
+        "ABSENT": installer["NOT_FOUND"],
         "INDEX": installer["TORCH_INDEX"],
     }
     source = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8")

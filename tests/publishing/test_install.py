@@ -77,7 +77,7 @@ class Machine:
 
     def install_package(self, **keywords):
         """The project is a stand-in, whose build hands over a finished wheel."""
-        wheel = write_wheel(self.clone, "iccl", "1", needs=["torch"])
+        wheel = write_wheel(self.clone, "iccl", "1", needs=["torch>=2.4"])
         (self.clone / "pyproject.toml").write_text(
             '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
         )
@@ -100,7 +100,8 @@ def machine(new_reader, serve):
 
 @pytest.mark.parametrize("route", ["install", "install_package", "run_first_cell"])
 def test_torch_alone_comes_from_pytorchs_index(machine, route):
-    getattr(machine, route)()
+    (constraints := machine.clone / "constraints.txt").write_text("torch<99")  # changes pip's words
+    getattr(machine, route)(PIP_CONSTRAINT=str(constraints))
     assert machine.installed == {"torch": CPU, "sympy": "1"}
 
 
@@ -133,12 +134,13 @@ def test_a_chosen_build_stays_until_the_reader_or_the_driver_changes(machine):
     assert machine.installed["torch"] == CPU
 
 
-def test_the_package_alone_leaves_a_readers_torch(machine):
-    older = write_wheel(machine.clone / "elsewhere", "torch", "2.4.0", source=TORCH)
+@pytest.mark.parametrize(("version", "status"), [("2.4.0+cpu", 0), ("2.3.0+cpu", 1)])
+def test_the_package_alone_leaves_a_readers_torch(machine, version, status):
+    older = write_wheel(machine.clone / "elsewhere", "torch", version, source=TORCH)
     with zipfile.ZipFile(older) as wheel:
         wheel.extractall(machine.reader.packages)
-    machine.install_package()
-    assert machine.installed == {"torch": "2.4.0"}
+    assert machine.install_package(check=False).returncode == status
+    assert machine.installed == {"torch": version}
 
 
 def test_an_old_drivers_warning_fails_no_chapter_and_any_other_does(new_reader, tmp_path):
