@@ -41,7 +41,7 @@ from .training.run import History as History
 from .training.run import Run as Run
 from .training.run import TrainingWarning as TrainingWarning
 from .training.train import train as train
-from .watch import Watch as Watch
+from .training.watch import Watch as Watch
 
 __version__: str
 __all__: list[str]

@@ -61,11 +61,10 @@ def choice(name: str, value: Any, options: Sequence[str]) -> str:
     return value
 
 
-def switch(name: str, value: Any) -> bool:
-    """True or False, and not a word such as "no", which Python takes for true."""
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name}={reprlib.repr(value)} is not a switch; pass True or False.")
-    return bool(value)
+def instance(name: str, value: object, kind: type) -> None:
+    """Refuse a `value` that is not a `kind`."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} is a {type(value).__name__}; pass a {kind.__name__}.")
 
 
 def device(value: str | torch.device, dtype: torch.dtype = torch.float32) -> torch.device:
@@ -132,6 +131,11 @@ def array(name: str, value: ArrayLike, /, **axes: int | None) -> Tensor:
     return found
 
 
+def own_copy(name: str, value: ArrayLike, /, **axes: int | None) -> Tensor:
+    """A copy of such an `array`, in float64 on the CPU."""
+    return array(name, value, **axes).detach().to("cpu", torch.float64, copy=True)
+
+
 def labels(name: str, value: ArrayLike, classes: int, /, **axes: int | None) -> Tensor:
     """An integer tensor of labels from 0 to classes − 1."""
     found = _tensor(name, value, axes)
@@ -153,6 +157,17 @@ def probabilities(name: str, value: ArrayLike, /, **axes: int | None) -> Tensor:
             "if it is logits, return logits.softmax(-1)."
         )
     return found
+
+
+def priors(name: str, value: ArrayLike, /, **axes: int | None) -> Tensor:
+    """Two or more positive probabilities that sum to 1, in float64 on the CPU."""
+    found = own_copy(name, value, **axes)
+    if len(found) < 2 or found.min() <= 0 or abs(found.sum() - 1) > 1e-6:
+        raise ValueError(
+            f"{name}={reprlib.repr(found.tolist())} are no probabilities; "
+            "pass two or more positive numbers that sum to 1."
+        )
+    return found / found.sum()
 
 
 def covariance(value: ArrayLike | None, dim: int | None = None) -> Tensor:

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from types import CellType, FunctionType, ModuleType
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
-from iccl._centring import keep_centring
+from iccl import _checks as check
 
 Model = TypeVar("Model", bound=nn.Module)
 Hook = Callable[[Tensor], Any]
@@ -28,7 +29,29 @@ def provenance(model: nn.Module) -> dict[str, Any]:
 def inherit(model: nn.Module, notes: Mapping[str, Any]) -> None:
     """Add to a model's provenance, and have it centre its prompts if it was trained on such."""
     provenance(model).update(notes)
-    keep_centring(unwrapped(model), notes)
+    inner = unwrapped(model)
+    if notes.get("centre") and _centre not in inner._forward_pre_hooks.values():
+        inner.register_forward_pre_hook(_centre, prepend=True, with_kwargs=True)
+
+
+def take_over_centring(model: object) -> bool:
+    """Stop `model` centring its prompts, and say whether it did: its caller must now do so."""
+    if isinstance(model, nn.Module):
+        for key, hook in model._forward_pre_hooks.items():
+            if hook is _centre:
+                del model._forward_pre_hooks[key], model._forward_pre_hooks_with_kwargs[key]
+                return True
+    return False
+
+
+def _centre(model: nn.Module, args: Any, kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    """Subtract the examples' mean from the examples and the queries."""
+    call = inspect.signature(model.forward).bind(*args, **kwargs)
+    examples, labels, queries, *others = call.args
+    x = check.array("examples", examples, prompts=None, length=None, dim=None)
+    q = check.array("queries", queries, prompts=len(x), queries=None, dim=x.shape[-1])
+    mean = x.mean(1, keepdim=True)
+    return (x - mean, labels, q - mean.to(q), *others), call.kwargs
 
 
 def independent_copy(model: Model) -> Model:

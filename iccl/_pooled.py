@@ -27,7 +27,6 @@ class PooledRule(SummaryPredictor):
         return ("scatter",) if ours else self.needs
 
     def logits(self, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        """Summarise the prompts, then predict."""
         return self._prompt_logits(examples, labels, queries).to(examples)
 
     def _prompt_logits(self, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
@@ -40,7 +39,6 @@ class PooledRule(SummaryPredictor):
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
     ) -> Tensor:
-        """The logits, from each class's count and sum, and the scatter or the squares."""
         n, total = counts.double(), sums.double()
         means = total / n.clamp(min=1)[..., None]
         centre = total.sum(1, keepdim=True) / n.sum(-1)[:, None, None]

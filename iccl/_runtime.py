@@ -1,12 +1,15 @@
-"""What long work needs: seeds and a progress bar."""
+"""What needs no torch: seeds, the check of a boolean option, and a progress bar."""
 
 import hashlib
 import io
 import os
+import reprlib
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 _SHOWING: set[str] = set()  # the label of the bar on screen, if there is one
@@ -20,6 +23,13 @@ def derive_seed(seed: int, *names: object) -> int:
     """
     digest = hashlib.sha256("/".join(map(str, (seed, *names))).encode()).digest()
     return int.from_bytes(digest[:4], "little")
+
+
+def check_switches(**options: object) -> None:
+    """Refuse all but True and False, since Python takes a word such as "no" for true."""
+    for name, value in options.items():
+        if not isinstance(value, bool | np.bool_):
+            raise TypeError(f"{name}={reprlib.repr(value)} is not a switch; pass True or False.")
 
 
 def progress(items: Iterable[T], label: str, *, total: int | None = None) -> Iterator[T]:

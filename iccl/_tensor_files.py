@@ -1,45 +1,12 @@
-"""Safetensors files with a JSON header, in which saved models and checkpoints are kept."""
+"""Saved models and checkpoints are safetensors files with a JSON header. Both need these."""
 
 import hashlib
-import json
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
-
-from iccl._files import check_format, write_atomically
-
-
-class Unreadable(ValueError):
-    """A file is damaged, or is not of the kind that was asked for."""
-
-
-def write(path: Path, key: str, header: Mapping[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Write `tensors`, with `header` in the metadata under `key`."""
-    write_atomically(path, safetensors.torch.save(tensors, {key: json.dumps(header)}))
-
-
-def read_header(path: Path, key: str, known_format: int) -> dict[str, Any]:
-    """The header under `key`, if its format is `known_format` or an earlier one."""
-    try:
-        with safetensors.safe_open(os.fspath(path), "pt") as file:
-            metadata = file.metadata() or {}
-    except safetensors.SafetensorError as error:
-        raise Unreadable(
-            f"{path} is truncated or is not a safetensors file ({error}); copy or save it again."
-        ) from None
-    try:
-        header = json.loads(metadata[key])
-        found_format = int(header["format"])
-    except (KeyError, TypeError, ValueError):
-        raise Unreadable(f"{path} has no {key} header; pass a file that iccl wrote.") from None
-    check_format(path, found_format, known_format)
-    return header
 
 
 def digest_of(tensors: Mapping[str, Tensor]) -> str:

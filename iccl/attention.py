@@ -1,22 +1,12 @@
 """One layer of linear attention: as the paper writes it, and reduced to what it computes."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
-from iccl.predictors import Predictor, SummaryPredictor
-
-
-def _weight(dim: int, weight: ArrayLike | None) -> nn.Parameter:
-    check.fits(f"dim={dim}", check.whole("dim", dim) ** 2, "use fewer dimensions")
-    if weight is None:
-        return nn.Parameter(torch.zeros(dim, dim, dtype=torch.float64))
-    return nn.Parameter(
-        check.array("weight", weight, rows=dim, columns=dim).detach().double().clone()
-    )
+from iccl.batches import chunk_size, in_pieces
+from iccl.predictors import Predictor, SummaryPredictor, square_weight
 
 
 class LinearAttention(Predictor):
@@ -34,6 +24,7 @@ class LinearAttention(Predictor):
     """
 
     stored_as = "iccl:LinearAttention"
+    stored_options = ("dim", "classes", "embedding")
 
     def __init__(
         self,
@@ -48,7 +39,7 @@ class LinearAttention(Predictor):
         self.embedding = check.choice("embedding", embedding, ["binary", "one-hot"])
         if embedding == "binary" and classes != 2:
             raise ValueError(f"embedding='binary' cannot hold classes={classes}; pass 'one-hot'.")
-        self.weight = _weight(dim, weight)
+        self.weight = square_weight("weight", weight, dim)
 
     def embed(self, examples: Tensor, labels: Tensor, query: Tensor) -> Tensor:
         """The matrices E, with columns (x_i; y_i) and last (q; 0), for `query` (prompts, dim).
@@ -74,18 +65,14 @@ class LinearAttention(Predictor):
 
     def logits(self, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         """The label rows of F(E)'s last column, with one E for each query."""
-        size = max(1, 2**22 // examples.shape[1] ** 2)  # prompts whose attention is held at once
-        pieces = []
-        for x, y, qs in zip(*(t.split(size) for t in (examples, labels, queries)), strict=True):
-            outputs = [self.layer(self.embed(x, y, q))[:, self.dim :, -1] for q in qs.unbind(1)]
-            pieces.append(torch.stack(outputs, 1))
-        z = torch.cat(pieces)
+        size = chunk_size(examples.shape[1] ** 2, budget=2**22)
+        z = in_pieces(self._label_rows, size, examples, labels, queries)
         # The softmax of (0, z) is (1 − σ(z), σ(z)).
         return torch.cat([torch.zeros_like(z), z], -1) if self.embedding == "binary" else z
 
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return {"dim": self.dim, "classes": self.classes, "embedding": self.embedding}
+    def _label_rows(self, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        outputs = (self.layer(self.embed(examples, labels, q)) for q in queries.unbind(1))
+        return torch.stack([F[:, self.dim :, -1] for F in outputs], 1)
 
 
 class OneLayerTransformer(SummaryPredictor):
@@ -106,7 +93,7 @@ class OneLayerTransformer(SummaryPredictor):
 
     def __init__(self, *, dim: int, classes: int, weight: ArrayLike | None = None) -> None:
         super().__init__(classes=classes, dim=dim)
-        self.weight = _weight(dim, weight)
+        self.weight = square_weight("weight", weight, dim)
 
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
@@ -114,7 +101,3 @@ class OneLayerTransformer(SummaryPredictor):
         """S W q for every query."""
         S = sums / counts.sum(-1)[:, None, None]
         return queries @ self.weight.T @ S.mT
-
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return {"dim": self.dim, "classes": self.classes}

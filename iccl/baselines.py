@@ -132,13 +132,8 @@ def train_squared_loss(
     r"""Minimise :math:`\mathbb{E}\lVert 1/c + \tilde S W q - \pi \rVert^2` over W.
 
     The sample is the one on which :func:`iccl.train` descends with these arguments. The loss is
-    quadratic, so its normal equations give the point at which descent would end.
-
-    Args:
-        tasks: The law to train on.
-        prompt_length: The training length N.
-        seed: Fixes the sample.
-        prompts: The size of the sample.
+    quadratic, so its normal equations give the point at which descent would end. The arguments
+    are those of :func:`learn_covariance`.
     """
     gram: Any = 0
     pull: Any = 0

@@ -22,6 +22,12 @@ def chunk_size(numbers_each: int, *, budget: int = CHUNK) -> int:
     return max(1, budget // numbers_each)
 
 
+def in_pieces(function: Callable[..., Tensor], size: int, *tensors: Tensor) -> Tensor:
+    """`function` of the `tensors`, applied to `size` of their rows at a time."""
+    pieces = zip(*(tensor.split(size) for tensor in tensors), strict=True)
+    return torch.cat([function(*piece) for piece in pieces])
+
+
 @dataclass(kw_only=True, eq=False)
 class Batch:
     """The queries of a batch and the truth about them, which no predictor but the oracle sees."""
@@ -41,13 +47,6 @@ class Batch:
         self.query_labels = check.labels("query_labels", self.query_labels, c, prompts=P, queries=Q)
         if self.means is not None:
             self.means = check.array("means", self.means, prompts=P, classes=c, dim=d)
-
-    @classmethod
-    def _unchecked(cls, **fields: Any) -> Self:
-        """A batch of tensors that a sampler of ours made: checks would add 15% to a step."""
-        batch = object.__new__(cls)
-        vars(batch).update(fields)
-        return batch
 
     def __len__(self) -> int:
         return len(self.queries)

@@ -8,7 +8,7 @@ from torch import Tensor
 from iccl import _checks as check
 from iccl._checks import ArrayLike, unchanged
 from iccl._pooled import EPSILON, PooledRule, solve, solve_along, spectrum, units
-from iccl.batches import chunk_size
+from iccl.batches import chunk_size, in_pieces
 
 IN_CACHE = 2**18  # numbers in the prompts that are read row by row at once
 
@@ -90,8 +90,7 @@ class LDA(PooledRule):
         if not (by_rows and unchanged(self, PooledRule, "summary_logits")):
             return super()._prompt_logits(examples, labels, queries)
         size = chunk_size(N * d, budget=IN_CACHE)
-        pieces = zip(*(t.split(size) for t in (examples, labels, queries)), strict=True)
-        return torch.cat([self._logits_by_rows(*piece) for piece in pieces])
+        return in_pieces(self._logits_by_rows, size, examples, labels, queries)
 
     def _logits_by_rows(self, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         origin = examples[:, :1].double()  # from here, a constant column is exactly 0

@@ -163,7 +163,9 @@ class MixtureLaw(ABC):
         same_law = stands_for(self, "sample_summary", "sample")
         if same_law and stands_for(tasks, "statistics", "points"):
             counts, sums, more = tasks.statistics(rng, length, extras)
-            return Summary._unchecked(counts=counts, sums=sums, extras=more, **truth)
+            summary = object.__new__(Summary)  # without its checks, which add 15% to a step
+            vars(summary).update(counts=counts, sums=sums, extras=more, **truth)
+            return summary
         size, parts = chunk_size(length * (self.classes + self.dim)), []
         for start in range(0, prompts, size):
             own = derive_seed(seed, start) if start else seed

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from iccl._checks import unchanged
 from iccl._sphere import log_sphere_mean
-from iccl.batches import chunk_size
+from iccl.batches import chunk_size, in_pieces
 from iccl.predictors import SummaryPredictor
 from iccl.shifts import UnequalNorms
 from iccl.tasks import GaussianMixtures, is_the_papers
@@ -60,7 +60,6 @@ class PosteriorPredictive(SummaryPredictor):
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
     ) -> Tensor:
-        """The log-probabilities, from each class's count and sum."""
         rule = _equal_norms if self.equal_norms else _independent_means
         logits = rule(counts.double(), sums.double(), queries.double(), self.covariance.double())
         return logits.log_softmax(-1).to(sums)
@@ -86,8 +85,8 @@ def _equal_norms(counts: Tensor, sums: Tensor, queries: Tensor, covariance: Tens
     if not joined.square().isfinite().all():
         raise ValueError("The prompt is too large beside the noise to integrate; rescale it.")
     squares = torch.stack([alone.expand_as(joined), joined], -2).flatten(0, 1)
-    pieces = squares.split(chunk_size(2 * c * PROBES, budget=2**16))
-    return torch.cat([_integrals(piece, d) for piece in pieces]).view_as(joined)
+    size = chunk_size(2 * c * PROBES, budget=2**16)
+    return in_pieces(lambda piece: _integrals(piece, d), size, squares).view_as(joined)
 
 
 def _integrals(squares: Tensor, dim: int) -> Tensor:

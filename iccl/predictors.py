@@ -28,6 +28,8 @@ class Predictor(nn.Module):
         dim: The dimension d, if the predictor is tied to one.
     """
 
+    stored_options: tuple[str, ...] = ("dim", "classes")
+
     def __init__(self, *, classes: int, dim: int | None = None) -> None:
         super().__init__()
         self.classes = check.whole("classes", classes, 2)
@@ -54,6 +56,10 @@ class Predictor(nn.Module):
         q = check.array("queries", queries, prompts=P, queries=None, dim=d)
         x = x.to(**placement(self))
         return self.logits(x, y.to(x.device), q.to(x)).softmax(-1)
+
+    def config(self) -> dict[str, Any]:
+        """The arguments that rebuild this model, less its weights."""
+        return {name: getattr(self, name) for name in self.stored_options}
 
 
 class SummaryPredictor(Predictor):
@@ -105,6 +111,15 @@ class TruePosterior:
             "The true posterior cannot be computed from examples, labels and queries; "
             "call iccl.predict(iccl.TruePosterior(), batch)."
         )
+
+
+def square_weight(name: str, value: ArrayLike | None, dim: int) -> nn.Parameter:
+    """A d×d parameter in float64: a copy of `value`, or zero."""
+    check.fits(f"dim={dim}", check.whole("dim", dim) ** 2, "use fewer dimensions")
+    if value is None:
+        return nn.Parameter(torch.zeros(dim, dim, dtype=torch.float64))
+    given = check.array(name, value, rows=dim, columns=dim).detach()
+    return nn.Parameter(given.double().clone(memory_format=torch.contiguous_format))
 
 
 def placement(predictor: object) -> dict[str, Any]:

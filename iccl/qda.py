@@ -5,7 +5,7 @@ from torch import Tensor
 
 from iccl._checks import unchanged
 from iccl._pooled import units
-from iccl.batches import chunk_size, class_statistics, scatter_from_squares
+from iccl.batches import chunk_size, class_statistics, in_pieces, scatter_from_squares
 from iccl.lda import scales_of_columns
 from iccl.predictors import SummaryPredictor
 
@@ -41,8 +41,7 @@ class QDA(SummaryPredictor):
             return super().logits(examples, labels, queries)
         (_, N, d), Q = examples.shape, queries.shape[1]
         size = chunk_size(self.classes * d * (d + Q) + N * (self.classes + d))
-        pieces = zip(*(t.split(size) for t in (examples, labels, queries)), strict=True)
-        return torch.cat([self._from_residuals(*piece) for piece in pieces]).to(examples)
+        return in_pieces(self._from_residuals, size, examples, labels, queries).to(examples)
 
     def _from_residuals(self, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         origin = examples[:, :1].double()  # from here, a constant column is exactly 0
@@ -56,7 +55,6 @@ class QDA(SummaryPredictor):
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
     ) -> Tensor:
-        """The logits, from each class's count, sum and sum of squares."""
         squares, n = extras["squares"], counts.double()
         each_class = (t.flatten(0, 1)[:, None] for t in (counts, sums, squares))
         scatters = scatter_from_squares(*each_class).view(squares.shape)

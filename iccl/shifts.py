@@ -11,16 +11,9 @@ from torch import Tensor
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
+from iccl._runtime import check_switches
 from iccl.mixtures import Mixtures, normal
-from iccl.tasks import GaussianMixtures, SharedCovariance, checked_priors
-
-__all__ = [
-    "FlippedLabels",
-    "ScaledCovariance",
-    "UnequalNorms",
-    "UnequalPriors",
-    "VaryingCovariance",
-]
+from iccl.tasks import GaussianMixtures, SharedCovariance
 
 
 class UnequalNorms(SharedCovariance):
@@ -30,7 +23,6 @@ class UnequalNorms(SharedCovariance):
     """
 
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
-        """Draw `count` tasks."""
         return Mixtures(normal(rng, count, self.classes, self.dim), self._factor)
 
 
@@ -77,10 +69,10 @@ class VaryingCovariance(GaussianMixtures):
         super().__init__(dim, classes, covariance)
         self.by = check.choice("by", by, ["task", "class"])
         self.spread = check.number("spread", spread, 1)
-        self.rotate = check.switch("rotate", rotate)
+        check_switches(rotate=rotate)
+        self.rotate = rotate
 
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
-        """Draw `count` tasks."""
         shape = (count, 1 if self.by == "task" else self.classes, 1, self.dim)
         deviations = torch.from_numpy(self.spread ** rng.uniform(-0.5, 0.5, shape))
         L = torch.linalg.cholesky(self._covariance)
@@ -121,10 +113,10 @@ class UnequalPriors(GaussianMixtures):
     ) -> None:
         super().__init__(dim, classes, covariance)
         halving = 0.5 ** np.arange(classes)
-        self.priors = checked_priors(halving / halving.sum() if priors is None else priors, classes)
+        given = halving / halving.sum() if priors is None else priors
+        self.priors = check.priors("priors", given, classes=classes)
 
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
-        """Draw `count` tasks."""
         return replace(super().draw_tasks(rng, count), priors=self.priors)
 
 
@@ -177,7 +169,6 @@ class FlippedLabels(GaussianMixtures):
         self.rate = check.number("rate", rate, 0, 1)
 
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
-        """Draw `count` tasks."""
         clean = super().draw_tasks(rng, count)
         return Mislabelled(clean.means, clean.factor, rate=self.rate)
 

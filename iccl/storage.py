@@ -19,14 +19,16 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.parameter import is_lazy
 
 import iccl
-from iccl import _tensor_files
-from iccl._centring import keep_centring, take_over_centring
-from iccl._files import as_path, checksum
-from iccl._modules import independent_copy, provenance, unwrapped
-from iccl._tensor_files import Unreadable, digest_of, pack, unpack
+from iccl._files import as_path, check_format, checksum, write_atomically
+from iccl._modules import independent_copy, inherit, provenance, take_over_centring, unwrapped
+from iccl._tensor_files import digest_of, pack, unpack
 
 FORMAT = 1
 _COMPILED = "torch._dynamo.eval_frame:OptimizedModule"  # the wrapper that torch.compile returns
+
+
+class Unreadable(ValueError):
+    """A file is damaged, or is not a saved model."""
 
 
 @cache
@@ -78,7 +80,8 @@ def save(
         header["extra_state"] = extra_state
     if provenance(model):
         header["provenance"] = _as_json(provenance(model))
-    _tensor_files.write(path, "iccl", header | {"header_sha256": checksum(header)}, tensors)
+    header["header_sha256"] = checksum(header)
+    write_atomically(path, safetensors.torch.save(tensors, {"iccl": json.dumps(header)}))
 
 
 def _check_replaceable(path: Path) -> None:
@@ -217,7 +220,18 @@ def describe(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _header(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FileNotFoundError(f"{path} is not a file; pass the path of a saved model.")
-    return _tensor_files.read_header(path, "iccl", FORMAT)
+    try:
+        with safetensors.safe_open(os.fspath(path), "pt") as file:
+            header = json.loads((file.metadata() or {})["iccl"])
+        found_format = int(header["format"])
+    except safetensors.SafetensorError as error:
+        raise Unreadable(
+            f"{path} is truncated or is not a safetensors file ({error}); copy or save it again."
+        ) from None
+    except (KeyError, TypeError, ValueError):
+        raise Unreadable(f"{path} has no iccl header; pass a file that iccl wrote.") from None
+    check_format(path, found_format, FORMAT)
+    return header
 
 
 def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> nn.Module:
@@ -247,11 +261,9 @@ def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> nn.
         raise ValueError(
             f"{path} does not fit the model; pass the one it was saved from. {error}"
         ) from None
-    inner = unwrapped(model)
-    take_over_centring(inner)  # the file alone says whether the model centres its prompts
-    provenance(inner).clear()
-    provenance(inner).update(header.get("provenance", {}))
-    keep_centring(inner, provenance(inner))
+    take_over_centring(unwrapped(model))  # the file alone says whether the model centres prompts
+    provenance(model).clear()
+    inherit(model, header.get("provenance", {}))
     if changes := _differences(header.get("attributes", {}), _attributes(model)):
         warnings.warn(
             f"{path} was saved from a model that may compute something else: {changes}. "
@@ -325,6 +337,9 @@ def _rebuild(path: Path, header: dict[str, Any]) -> nn.Module:
     if getattr(cls, "stored_as", None) != kind:
         raise ValueError(f"{path} holds a {kind}, which this iccl does not have; upgrade iccl.")
     try:
-        return cls(**header["config"])
+        config = dict(header["config"])
+        for switch in config.keys() & {"merged", "mlp", "skip"}:  # a file may hold 0 or 1
+            config[switch] = bool(config[switch])
+        return cls(**config)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path} has a damaged header ({error}); copy or save it again.") from None

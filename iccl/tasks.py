@@ -43,7 +43,6 @@ class GaussianMixtures(SharedCovariance):
     """
 
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
-        """Draw `count` tasks with the NumPy generator `rng`."""
         z, L = normal(rng, count, self.classes, self.dim), self._factor
         if L is not None:  # work where the noise is white, so that the ellipsoid is a sphere
             z[:, 0] = torch.linalg.solve_triangular(L.T, z[:, 0], upper=True, left=False)
@@ -75,12 +74,11 @@ class FixedTask(SharedCovariance):
         priors: ArrayLike | None = None,
         query: ArrayLike | None = None,
     ) -> None:
-        self.means = check.array("means", means, classes=None, dim=None).to(**_OWN_COPY).detach()
-        super().__init__(self.means.shape[1], len(self.means), covariance)
-        self.priors = None if priors is None else checked_priors(priors, self.classes)
-        self.query = None
-        if query is not None:
-            self.query = check.array("query", query, dim=self.dim).to(**_OWN_COPY).detach()
+        self.means = check.own_copy("means", means, classes=None, dim=None)
+        classes, dim = self.means.shape
+        super().__init__(dim, classes, covariance)
+        self.priors = None if priors is None else check.priors("priors", priors, classes=classes)
+        self.query = None if query is None else check.own_copy("query", query, dim=dim)
 
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
         """The task, `count` times."""
@@ -93,16 +91,3 @@ class FixedTask(SharedCovariance):
         q = self.query.repeat(len(tasks.means), count, 1)
         chances = tasks.posterior(q)[0, 0].numpy()
         return q, torch.from_numpy(np.asarray(rng.choice(self.classes, q.shape[:2], p=chances)))
-
-
-_OWN_COPY: dict = {"device": "cpu", "dtype": torch.float64, "copy": True}
-
-
-def checked_priors(priors: ArrayLike, classes: int) -> Tensor:
-    """Positive class probabilities that sum to one, in float64."""
-    found = check.array("priors", priors, classes=classes).detach().cpu().double()
-    if (found <= 0).any() or abs(found.sum() - 1) > 1e-6:
-        raise ValueError(
-            f"priors={found.tolist()} are no probabilities; pass positive numbers that sum to 1."
-        )
-    return found / found.sum()

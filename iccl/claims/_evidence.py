@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from iccl import _checks as check
+from iccl._runtime import check_switches
 from iccl.estimate import Estimate
 
 STANDARD_ERRORS = 5
@@ -46,6 +47,7 @@ class Comparison:
 
     def __post_init__(self) -> None:
         check.choice("relation", self.relation, ["=", "<", "<=", ">", ">="])
+        check_switches(beyond=self.beyond)
         stderr = check.number("stderr", self.stderr)
         for side in ("measured", "expected"):
             value = getattr(self, side)

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 import iccl
 from iccl.cli import claims, sweep, train
 
-COMMANDS = (train, claims, sweep)
-
 
 def parser() -> argparse.ArgumentParser:
     """The parser of every subcommand."""
@@ -19,7 +17,7 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=f"iccl {iccl.__version__}")
     commands = top.add_subparsers(title="commands", dest="command", required=True)
-    for command in COMMANDS:
+    for command in (train, claims, sweep):
         command.add_to(commands)
     return top
 

@@ -8,7 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from iccl import _checks as check
 from iccl._generators import seeded
-from iccl._runtime import derive_seed
+from iccl._runtime import check_switches, derive_seed
 
 
 def first_weights(seed: int) -> AbstractContextManager[None]:
@@ -32,6 +32,7 @@ class SoftmaxBlock(nn.Module):
 
     def __init__(self, *, width: int, heads: int, mlp: bool = True, causal: bool = False) -> None:
         super().__init__()
+        check_switches(mlp=mlp, causal=causal)
         if check.whole("width", width) % check.whole("heads", heads):
             raise ValueError(f"heads={heads} does not divide width={width}; pass a divisor.")
         self.heads, self.causal = heads, causal
@@ -60,6 +61,7 @@ class SoftmaxBlock(nn.Module):
             last: Return the queries' tokens alone, which spares a last layer most of its work.
             seen: How many of the first examples each query sees, (queries,); by default all.
         """
+        check_switches(last=last)
         normed = self.norm(tokens)
         examples = normed[:, :length].contiguous()
         if last:

@@ -1,7 +1,5 @@
 """The paper's layer with nothing fixed: all of its value and key-query matrices are trained."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -48,7 +46,3 @@ class DenseAttention(SummaryPredictor):
         V, probe = self.value[d:], queries @ self.key_query[:, :d].T
         own = (probe[..., :d] * queries).sum(-1, keepdim=True) * (queries @ V[:, :d].T)
         return (probe @ gram @ V.T + own) / counts.sum(-1)[:, None, None]
-
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return {"dim": self.dim, "classes": self.classes}

@@ -1,12 +1,11 @@
 """Softmax transformers of any depth: an encoder, and a causal decoder in the style of GPT-2."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from iccl import _checks as check
-from iccl.batches import chunk_size
+from iccl._runtime import check_switches
+from iccl.batches import chunk_size, in_pieces
 from iccl.deep.block import SoftmaxBlock, first_weights
 from iccl.predictors import Predictor
 
@@ -49,12 +48,7 @@ class _Transformer(Predictor):
         """Logits (prompts, queries, classes), a few prompts at a time."""
         tokens = ACCELERATED_TOKENS if check.accelerated(examples.device) else TOKENS
         size = chunk_size(examples.shape[1] + queries.shape[1], budget=tokens)
-        pieces = zip(*(t.split(size) for t in (examples, labels, queries)), strict=True)
-        return torch.cat([self._one_pass(*piece) for piece in pieces])
-
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return {name: getattr(self, name) for name in ("dim", "classes", "depth", "width", "heads")}
+        return in_pieces(self._one_pass, size, examples, labels, queries)
 
 
 class Encoder(_Transformer):
@@ -72,6 +66,7 @@ class Encoder(_Transformer):
     """
 
     stored_as = "iccl.deep:Encoder"
+    stored_options = ("dim", "classes", "depth", "width", "heads")
 
     def __init__(
         self,
@@ -105,6 +100,7 @@ class Decoder(_Transformer):
     """
 
     stored_as = "iccl.deep:Decoder"
+    stored_options = (*Encoder.stored_options, "longest", "interleaved")
 
     def __init__(
         self,
@@ -118,6 +114,7 @@ class Decoder(_Transformer):
         interleaved: bool = False,
         seed: int = 0,
     ) -> None:
+        check_switches(interleaved=interleaved)
         with first_weights(seed):
             super().__init__(dim, classes, depth, width, heads, causal=True)
             self.longest = check.whole("longest", longest)
@@ -145,7 +142,3 @@ class Decoder(_Transformer):
             seen = after = self._stride * torch.randint(1, N + 1, (Q,), device="cpu").to(device)
         places = torch.cat([torch.arange(length, device=device), after])
         return self.answer(self.embed(columns) + self.positions[places], length, seen)
-
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return super().config() | {"longest": self.longest, "interleaved": self.interleaved}

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import torch
 from numpy.random import Generator
@@ -36,7 +36,6 @@ class OwnCovariance(VaryingCovariance):
         super().__init__(dim, classes, spread=spread, rotate=True)
 
     def draw_tasks(self, rng: Generator, count: int) -> Mixtures:
-        """Draw `count` tasks with the NumPy generator `rng`."""
         means = normal(rng, count, self.classes, self.dim) * math.sqrt(5 / self.dim)
         return replace(super().draw_tasks(rng, count), means=means)
 
@@ -62,6 +61,7 @@ class WhiteningStack(SummaryPredictor):
     """
 
     stored_as = "iccl.deep:WhiteningStack"
+    stored_options = ("dim", "classes", "depth")
     needs = ("scatter",)
 
     def __init__(self, *, dim: int, classes: int, depth: int = 4) -> None:
@@ -100,7 +100,6 @@ class WhiteningStack(SummaryPredictor):
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
     ) -> Tensor:
-        """The logits, from each class's count and sum, and the scatter."""
         means, scatter = sums / counts.clamp(min=1)[..., None], extras["scatter"]
         rounding = (32 * torch.finfo(sums.dtype).eps) ** 2 * (sums * means).sum((1, 2))
         varies = scatter.diagonal(0, 1, 2).sum(-1) > rounding
@@ -113,10 +112,6 @@ class WhiteningStack(SummaryPredictor):
         best = logits.detach().masked_fill(absent, -torch.inf).amax(-1, keepdim=True)
         return (logits - best).masked_fill(absent, -_ABSENT)
 
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return {"dim": self.dim, "classes": self.classes, "depth": self.depth}
-
 
 class DenseStack(SummaryPredictor):
     r"""Layers of linear attention with every weight free, and no normalisation.
@@ -127,15 +122,14 @@ class DenseStack(SummaryPredictor):
     capped near 10³⁸, so that a run that blows up stays finite.
 
     Args:
-        dim: The dimension d.
-        classes: The number of classes c.
         depth: The number of layers.
         heads: Heads in each layer.
-        scale: The standard deviation of every entry at the start.
-        seed: Fixes that start.
+
+    The other arguments are those of :class:`DenseAttention`.
     """
 
     stored_as = "iccl.deep:DenseStack"
+    stored_options = ("dim", "classes", "depth", "heads")
     needs = ("squares",)
 
     def __init__(
@@ -176,10 +170,5 @@ class DenseStack(SummaryPredictor):
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
     ) -> Tensor:
-        """The logits, from each class's count, sum and sum of squares."""
         rows = self.maps(counts, sums, extras["squares"])[-1][:, self.dim : -1]
         return queries @ rows[..., : self.dim].mT + rows[:, None, :, -1]
-
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return {name: getattr(self, name) for name in ("dim", "classes", "depth", "heads")}

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from iccl._runtime import check_switches
 from iccl.figures.style import INK, Given, Panel, as_array, measured, panel, takes_ax
 
 if TYPE_CHECKING:  # drawing needs no torch
@@ -48,6 +49,7 @@ def limits(*values: Any, log: bool = False, margin: float = 0.06) -> tuple[float
         log: Whether the axis is logarithmic. What is not positive is then left out too.
         margin: The room left at each end, as a share of the range.
     """
+    check_switches(log=log)
     found = np.array(list(_numbers(values)))
     found = found[np.isfinite(found) & (found > (0 if log else -np.inf))]
     if not found.size:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from iccl import _checks as check
+from iccl._runtime import check_switches
 from iccl.batches import TaskLaw
 from iccl.estimate import Estimate
 from iccl.evaluation import compare
@@ -29,6 +30,7 @@ def plot_by_length(
     The other arguments are those of :func:`by_length`.
     """
     check.choice("score", score, list(_LABELS))
+    check_switches(legend=legend)
     for name, estimates in series.items():
         if len(estimates) != len(lengths):
             raise ValueError(
@@ -78,6 +80,7 @@ def by_length(
         The axes, to draw on further and to hand to :func:`~iccl.figures.display.show`.
     """
     check.choice("score", score, list(_LABELS))
+    check_switches(legend=legend)
     listed = (
         sorted(check.whole("lengths", M) for M in lengths) if isinstance(lengths, Iterable) else []
     )

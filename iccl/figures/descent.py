@@ -7,18 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from iccl._runtime import check_switches
 from iccl.figures import style
 from iccl.figures._data import limits, points
-from iccl.figures.style import (
-    Given,
-    Panel,
-    add_legend,
-    as_array,
-    log_panel,
-    measured,
-    panel,
-    theory,
-)
+from iccl.figures.style import Given, Panel, add_legend, as_array, log_panel, measured, theory
 from iccl.training.run import History, Run
 
 __all__ = ["distance_panel", "learning_curves", "paths"]
@@ -33,14 +25,12 @@ def distance_panel(*, ax: Given | None = None, **settings: Any) -> Given | Panel
     return log_panel("y", ax, **labels | settings)
 
 
-def add_path(
-    ax: Axes, distance: ArrayLike, rate: float | None, name: str | int, **options: Any
-) -> None:
+def _add_path(ax: Axes, distance: ArrayLike, rate: float | None, name: str) -> None:
     """Draw some of a run's distances as points, and the predicted slope through the last."""
     values = as_array(distance).clip(1e-16)
     last = len(values) - 1
     steps = np.unique(np.linspace(0, last, 22).round().astype(int))
-    measured(ax, steps, values[steps], name=name, **options)
+    measured(ax, steps, values[steps], name=name)
     if rate is not None and 0 < rate < 1:
         start = values[-1] / float(as_array(rate)) ** last
         style.guide(theory(ax, [0, last], [start, values[-1]], linewidth=0.9))
@@ -66,7 +56,7 @@ def paths(
         held = [each.dataLim for each in axes.get_shared_y_axes().get_siblings(axes)]
         axes.set_ylim(limits(distances, [(box.minposy, box.y1) for box in held], log=True))
     for name, distance in distances.items():
-        add_path(axes, distance, (rates or {}).get(name), name)
+        _add_path(axes, distance, (rates or {}).get(name), name)
     slope = r"slope $\log\rho$"
     if any((rates or {}).values()) and slope not in axes.get_legend_handles_labels()[1]:
         theory(axes, [], [], label=slope, linewidth=0.9)
@@ -89,6 +79,7 @@ def learning_curves(
         ax: Any matplotlib axes to draw on, in place of a new panel.
         **settings: Passed to :func:`~iccl.figures.style.panel`.
     """
+    check_switches(legend=legend)
     if not isinstance(runs, Mapping) or not runs:
         raise ValueError('runs must name one run or more, as in {"encoder": run}.')
     curves = {}
@@ -114,17 +105,3 @@ def learning_curves(
     if legend:
         add_legend(axes, below=ax is None and len(curves) > 3)
     return axes
-
-
-def run_path(run: Run) -> Panel:
-    """One run's distance to its minimiser, or its loss if it did not descend towards one."""
-    if run.history.distance is None or run.rate_predicted is None:
-        ax = panel("step $t$", "training loss")
-        loss = as_array(run.history.loss)
-        ax.plot(loss, color=style.BLUE, linewidth=0.7, marker=".", markersize=2)
-    else:
-        ax = paths({"measured": run.history.distance}, {"measured": run.rate_predicted})
-        low, high = ax.get_ylim()
-        ax.set_ylim(min(low, high / 10), high)  # so that a slow run looks slow
-    ax.locator_params("x", integer=True)
-    return ax

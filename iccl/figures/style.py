@@ -17,7 +17,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.cbook import flatten
+from matplotlib.cbook import flatten, normalize_kwargs
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
 from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
@@ -25,6 +25,8 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from numpy.typing import ArrayLike
+
+from iccl._runtime import check_switches
 
 Drawn = TypeVar("Drawn")
 Given = TypeVar("Given", bound=Axes)
@@ -133,14 +135,11 @@ def look(name: str | int) -> Look:
 
 
 class Panel(Axes):
-    """Axes with the book's legend, which remember the looks they gave to unknown names."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.looks: dict[str, Look] = {}
+    """Axes with the book's legend."""
 
     def legend(self, *args: Any, below: bool = False, **kwargs: Any) -> Legend:
         """As matplotlib's. ``below=True`` puts the legend under the panel, which grows to fit."""
+        check_switches(below=below)
         options = {
             "fontsize": 9,
             "title_fontsize": 9,
@@ -230,6 +229,8 @@ def panel(
     """
     if size not in SIZES:
         raise ValueError(f"size must be one of {', '.join(SIZES)}, not {size!r}")
+    if grid is not None:
+        check_switches(grid=grid)
     if ax is not None:
         _checked(ax)
         font: dict[str, Any] = {"fontsize": 9.5, "color": INK} if isinstance(ax, Panel) else {}
@@ -315,6 +316,7 @@ def measured(
         joined: Add a thin line through the points.
         **options: Passed to ``Axes.errorbar``.
     """
+    check_switches(joined=joined)
     series = _series(axes, name)
     defaults: dict[str, Any] = {
         "color": series.colour,
@@ -327,7 +329,8 @@ def measured(
         "zorder": 3,
     }
     bars = None if stderr is None else 2 * as_array(stderr)
-    return axes.errorbar(as_array(x), as_array(y), bars, **defaults | _spelt_out(options))
+    options = defaults | normalize_kwargs(options, Line2D)
+    return axes.errorbar(as_array(x), as_array(y), bars, **options)
 
 
 @takes_ax
@@ -340,12 +343,7 @@ def theory(
     """
     colour = INK if name is None else _series(axes, name).colour
     defaults: dict[str, Any] = {"color": colour, "linestyle": (0, (4, 2.5)), "linewidth": 1.2}
-    return axes.plot(as_array(x), as_array(y), **defaults | _spelt_out(options))[0]
-
-
-def _spelt_out(options: dict[str, Any]) -> dict[str, Any]:
-    short = {"c": "color", "ls": "linestyle", "lw": "linewidth", "ms": "markersize"}
-    return {short.get(name, name): value for name, value in options.items()}
+    return axes.plot(as_array(x), as_array(y), **defaults | normalize_kwargs(options, Line2D))[0]
 
 
 def _log_label(value: float, _position: int | None = None) -> str:

@@ -1,14 +1,7 @@
-"""What the papers' laws and models share: the checks of what a caller passes."""
+"""What the papers share: frozen tasks that check their fields, and the end of a descent."""
 
-from torch import Tensor
-
-from iccl import _checks as check
-from iccl._checks import ArrayLike
-
-
-def own_copy(name: str, value: ArrayLike, **axes: int | None) -> Tensor:
-    """A checked copy of `value` with these axes, in float64 on the CPU."""
-    return check.array(name, value, **axes).detach().cpu().double().clone()
+from iccl.training.diagnoses import diverged
+from iccl.training.run import warn
 
 
 def set_fields(frozen: object, **values: object) -> None:
@@ -17,7 +10,9 @@ def set_fields(frozen: object, **values: object) -> None:
         object.__setattr__(frozen, name, value)
 
 
-def check_kind(name: str, value: object, kind: type) -> None:
-    """Refuse a `value` that is not a `kind`, such as another paper's law."""
-    if not isinstance(value, kind):
-        raise TypeError(f"{name} is a {type(value).__name__}; pass a {kind.__name__}.")
+def status_after(first_loss: float, last_loss: float, overflowed: bool, remedy: str) -> str:
+    """How a descent on an exact loss ended. If it diverged, a warning gives the `remedy`."""
+    if overflowed or diverged(first_loss, last_loss):
+        warn(f"Training diverged. {remedy}")
+        return "diverged"
+    return "stopped"

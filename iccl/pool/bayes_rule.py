@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from iccl import _checks as check
-from iccl.batches import chunk_size
+from iccl.batches import chunk_size, in_pieces
 from iccl.mixtures import Mixtures
 from iccl.predictors import Predictor
 from iccl.shifts import Mislabelled
@@ -58,5 +58,4 @@ class PoolRule(Predictor):
         features, K, c = self.coefficients.shape
         scored = N + Q if self.rate else Q  # clean examples are added up before they are scored
         size = chunk_size(scored * K * c + (N + Q) * features)
-        pieces = zip(*(t.split(size) for t in (examples, labels, queries)), strict=True)
-        return torch.cat([self._one_pass(*piece) for piece in pieces])
+        return in_pieces(self._one_pass, size, examples, labels, queries)

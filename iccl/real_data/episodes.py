@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
+from iccl._runtime import check_switches
 from iccl.batches import Prompts
 from iccl.real_data.tables import check_finite, encode, labelled, numeric
 
@@ -46,6 +47,7 @@ class Episodes:
     def __init__(
         self, X: ArrayLike, y: ArrayLike, *, classes: int | None = None, centre: bool = False
     ) -> None:
+        check_switches(centre=centre)
         columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
         X, y = numeric(X), labelled(y)
         if np.ndim(X) != 2 or np.shape(y) not in [np.shape(X)[:1], (np.shape(X)[0], 1)]:
@@ -60,7 +62,7 @@ class Episodes:
         self.classes = found if classes is None else check.whole("classes", classes, 2)
         if self.classes > found:
             raise ValueError(f"classes={classes} and y has {found} labels; pass {found} or fewer.")
-        self.dim, self.centre = self.X.shape[1], check.switch("centre", centre)
+        self.dim, self.centre = self.X.shape[1], bool(centre)
         self._by_class = np.argsort(self.y, kind="stable")
         self._starts = self._counts.cumsum() - self._counts
 

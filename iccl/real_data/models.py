@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from iccl import _checks as check
-from iccl._centring import take_over_centring
 from iccl._checks import unchanged
-from iccl._modules import independent_copy
+from iccl._modules import independent_copy, take_over_centring
 from iccl.attention import LinearAttention, OneLayerTransformer
 from iccl.batches import chunk_size
 from iccl.deep.transformers import TOKENS, Decoder, Encoder
@@ -155,7 +154,12 @@ class Prompted:
         x, q = (torch.tensor(rows[None] - centre, **place) for rows in (self.examples, queries))
         y = torch.tensor(self.labels[None], device=x.device)
         try:
-            logits = prompt_logits(self.model, x, y, q)[0]
+            if _has_logits(self.model):
+                logits = self.model.logits(x, y, q)[0]
+            else:  # a probability of 0 gives −∞
+                axes = {"prompts": 1, "queries": len(queries), "classes": None}
+                output = check.probabilities("The predictor's output", self.model(x, y, q), **axes)
+                logits = output[0].double().log()
         except (RuntimeError, IndexError, TypeError, ValueError) as error:
             raise (TypeError if isinstance(error, TypeError) else ValueError)(
                 f"model(examples, labels, queries) failed on {x.shape[1]} rows with {x.shape[2]} "
@@ -167,12 +171,3 @@ class Prompted:
                 "make them agree."
             )
         return logits[:, : self.classes].detach().cpu().double().numpy()
-
-
-def prompt_logits(model: Any, examples: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-    """A predictor's logits, for as many classes as it has. A probability of 0 gives −∞."""
-    if _has_logits(model):
-        return model.logits(examples, labels, queries)
-    axes = {"prompts": len(queries), "queries": queries.shape[1], "classes": None}
-    output = model(examples, labels, queries)
-    return check.probabilities("The predictor's output", output, **axes).double().log()

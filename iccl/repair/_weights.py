@@ -3,25 +3,19 @@
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
-from iccl.predictors import Predictor
+from iccl.predictors import Predictor, square_weight
 
 ABSENT = 1000  # how far an absent class's logit is below the rest: finite, with probability 0
-
-
-def _matrix(name: str, value: ArrayLike | None, dim: int) -> nn.Parameter:
-    if value is None:
-        return nn.Parameter(torch.zeros(dim, dim, dtype=torch.float64))
-    given = check.array(name, value, rows=dim, columns=dim).detach()
-    return nn.Parameter(given.double().clone(memory_format=torch.contiguous_format))
 
 
 class Repair(Predictor):
     """A model with the paper's weight W and the matrix A of a quadratic feature."""
 
+    stored_options: tuple[str, ...] = ("dim", "classes", "priors")
     normalise = "counts"
 
     def __init__(
@@ -33,10 +27,9 @@ class Repair(Predictor):
         quadratic: ArrayLike | None = None,
         priors: str = "equal",
     ) -> None:
-        super().__init__(classes=classes, dim=check.whole("dim", dim))
-        check.fits(f"dim={dim}", 2 * dim * dim, "use fewer dimensions")
-        self.weight = _matrix("weight", weight, dim)
-        self.quadratic = _matrix("quadratic", quadratic, dim)
+        super().__init__(classes=classes, dim=dim)
+        self.weight = square_weight("weight", weight, dim)
+        self.quadratic = square_weight("quadratic", quadratic, dim)
         self.priors = check.choice("priors", priors, ["equal", "counts"])
 
     @classmethod
@@ -72,13 +65,11 @@ class Repair(Predictor):
         rest = logits.masked_fill(~present, -torch.inf).logsumexp(-1, keepdim=True)
         return torch.where(present, logits, rest - ABSENT)
 
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return {"dim": self.dim, "classes": self.classes, "priors": self.priors}
-
 
 class OneLayer(Repair):
     """A repair in one layer, which may divide by the prompt's length or by the class counts."""
+
+    stored_options = (*Repair.stored_options, "normalise")
 
     def __init__(
         self,
@@ -99,7 +90,3 @@ class OneLayer(Repair):
                 "priors='counts' cannot be right with normalise='length', which multiplies each "
                 "logit by its class's frequency; pass normalise='counts'."
             )
-
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return super().config() | {"normalise": self.normalise}

@@ -1,6 +1,6 @@
 """The paper's layer, with every class's sum scaled to one common length."""
 
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -51,14 +51,9 @@ class NormalisedLayer(SummaryPredictor):
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
     ) -> Tensor:
-        """The logits, from each class's sum and the prompt's length."""
         keys = sums @ self.factor.T / counts.sum(-1)[:, None, None]
         squares = keys.square().sum(-1, keepdim=True)
         empty = squares == 0
         norms = squares.masked_fill(empty, 1).sqrt()  # the root has no derivative at 0
         gain = norms.masked_fill(empty, 0).sum(1, keepdim=True)
         return queries @ self.factor.T @ (gain / norms * keys).mT
-
-    def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, less its weights."""
-        return {"dim": self.dim, "classes": self.classes}

@@ -29,7 +29,6 @@ class OneLayerRepair(OneLayer, SummaryPredictor):
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
     ) -> Tensor:
-        """The logits, from each class's count, sum and sum of squares."""
         features = extras["squares"].flatten(-2) @ self.quadratic.flatten()
         totals = queries @ self.weight.T @ sums.mT + features[:, None]
         if self.normalise == "length":
@@ -41,14 +40,8 @@ class TwoStepRepair(Repair, SummaryPredictor):
     r"""Average each class, then attend to the averages.
 
     The logits are :math:`\hat\mu_k^\top W q + \hat\mu_k^\top A \hat\mu_k`, and an absent class gets
-    probability 0. ``TwoStepRepair.limit(covariance, classes=c)`` is exactly LDA given Λ.
-
-    Args:
-        dim: The dimension d.
-        classes: The number of classes c.
-        weight: W, d×d; zero by default.
-        quadratic: A, d×d; zero by default.
-        priors: ``"equal"``, or ``"counts"`` to add the logarithm of each class's count.
+    probability 0. ``TwoStepRepair.limit(covariance, classes=c)`` is exactly LDA given Λ. The
+    arguments are those of :class:`OneLayerRepair`.
     """
 
     stored_as = "iccl.repair:TwoStepRepair"
@@ -56,7 +49,6 @@ class TwoStepRepair(Repair, SummaryPredictor):
     def summary_logits(
         self, counts: Tensor, sums: Tensor, queries: Tensor, **extras: Tensor
     ) -> Tensor:
-        """The logits, from each class's count and sum."""
         means = sums / counts.clamp(min=1)[..., None]
         logits = queries @ self.weight.T @ means.mT + self.feature(means)[:, None]
         return self.with_priors(logits, counts)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from iccl import _checks as check
+from iccl._files import check_format
 from iccl.attention import LinearAttention, OneLayerTransformer
 from iccl.sweeps._cell import Cell, Trial
 from iccl.sweeps._imports import Importer, label, target_of
@@ -64,11 +65,7 @@ def expand(grid: Table, importer: Importer, where: str) -> list[Entry]:
     try:
         if not grid:
             raise ValueError("the grid is empty; give it tasks, a model and how to train.")
-        if _whole("format", grid.get("format", FORMAT)) > FORMAT:
-            raise ValueError(
-                f"the grid has the newer format {grid['format']} and this iccl reads up to "
-                f"{FORMAT}; upgrade iccl."
-            )
+        check_format("the grid", _whole("format", grid.get("format", FORMAT)), FORMAT)
         check_keys("the grid", grid, (*KEYS, "blocks", "name", "format"))
         if not isinstance(grid.get("name", ""), str):
             raise TypeError(f"name={grid['name']!r} is not text; write name = 'my study'.")

@@ -20,10 +20,9 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 
 from iccl import _checks as check
-from iccl._centring import keep_centring
 from iccl._files import write_atomically
 from iccl._generators import seeded
-from iccl._modules import provenance
+from iccl._modules import inherit, provenance
 from iccl._runtime import derive_seed
 from iccl.attention import LinearAttention
 from iccl.batches import TaskLaw, draw
@@ -219,8 +218,7 @@ def _experiment(job: Job, seed: int, built: dict[str, Any]) -> tuple[Outcome, di
     trained = run.model
     if how.method != "adamw" and isinstance(model, LinearAttention):  # the same W, written out
         trained = LinearAttention(**model.config(), weight=run.weight)
-        provenance(trained).update(provenance(run.model))
-        keep_centring(trained, provenance(trained))
+        inherit(trained, provenance(run.model))
     return Outcome(model=trained, loss=run.history.loss), report
 
 

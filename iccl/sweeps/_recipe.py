@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from iccl import _checks as check
+from iccl._runtime import check_switches
 from iccl.training.descent import History, optimise
 from iccl.training.source import checked_lengths
 
@@ -71,6 +72,7 @@ class Training:
         check.number("train.weight_decay", self.weight_decay)
         check.number("train.clip", self.clip)
         check.choice("train.target", self.target, ["posterior", "labels"])
+        check_switches(mixed_precision=self.mixed_precision, use_symmetry=self.use_symmetry)
         if self.sample is not None:
             check.whole("train.sample", self.sample)
         check.choice("train.method", self.method, ["adamw", *KEYS_OF])

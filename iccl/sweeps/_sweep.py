@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from iccl import _checks as check
-from iccl._runtime import progress
+from iccl._runtime import check_switches, progress
 from iccl.sweeps import _workers
 from iccl.sweeps._plan import Grid, Plan, Verdict
 from iccl.sweeps._reading import table_of, write_csv
@@ -56,6 +56,7 @@ def sweep(
         prune: Afterwards delete the cells that only earlier versions of this grid had.
         encoding: That of the grid's file, if it is neither UTF-8 nor UTF-16.
     """
+    check_switches(fresh=fresh, reuse=reuse, prune=prune)
     plan = Plan.of(grid, out, blocks, encoding=encoding)
     workers, device = check.whole("workers", workers), str(device)
     if scheduler is None:

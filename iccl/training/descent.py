@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from iccl import _checks as check
-from iccl._runtime import progress
+from iccl._runtime import check_switches, progress
 from iccl.training.checkpoint import Place, fingerprint, open_journal
 from iccl.training.checkpoint_file import Growing
 from iccl.training.module_state import ModuleRecord
-from iccl.training.run import History, Watcher
+from iccl.training.run import History
+from iccl.training.watch import Watch
 
 __all__ = ["descend", "optimise"]
 
@@ -129,7 +130,7 @@ def optimise(
     scheduler: Scheduler | None = None,
     clip: float | None = None,
     observe: Callable[[int, nn.Module], object] | None = None,
-    watch: Watcher | None = None,
+    watch: Watch | None = None,
     checkpoint: Place | None = None,
     keep_path: bool = False,
     until_still: bool = False,
@@ -145,6 +146,7 @@ def optimise(
     Returns the losses, and whether the loss overflowed. The model then keeps the last weights whose
     loss was read and was finite: on an accelerator, losses are read every 32 steps.
     """
+    check_switches(keep_path=keep_path, until_still=until_still)
     parameters = [p for p in model.parameters() if p.requires_grad]
     stepper = optimizer(parameters)
     schedule = scheduler(stepper) if scheduler else None

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from iccl.training.divergence import diverged
 from iccl.training.objective import MOST_PARAMETERS, Minimiser, Objective
 from iccl.training.run import warn
 from iccl.training.source import Source
@@ -14,6 +13,11 @@ from iccl.training.source import Source
 TOLERANCE = 1e-9  # distance to the minimiser, over its norm, at which descent has converged
 PILOT_PROMPTS = 2000  # on which a mini-batch step is chosen, and its last W is tested
 REMEDY = "For W* itself, call train with no method, prompts, steps or step_size."
+
+
+def diverged(first_loss: float, last_loss: float) -> bool:
+    """Whether a run's last loss is not finite, or is over a quarter above its first."""
+    return not math.isfinite(last_loss) or last_loss > first_loss + abs(first_loss) / 4
 
 
 def warn_of_sampling_error(relative_error: float) -> None:

@@ -19,7 +19,8 @@ from iccl._generators import forked
 from iccl.estimate import Estimate
 from iccl.training.checkpoint import Journal, fingerprint
 from iccl.training.objective import MOST_PARAMETERS
-from iccl.training.run import History, Watcher, try_out
+from iccl.training.run import History
+from iccl.training.watch import Watch, try_out
 
 STEPS_BETWEEN_READS = 32  # on an accelerator, which stalls whenever a loss is read
 _SET_BY_SCHEDULES = ("lr", "momentum", "betas")
@@ -50,7 +51,7 @@ class ModuleRecord:
         stepper: Optimizer,
         *,
         steps: int,
-        watch: Watcher | None,
+        watch: Watch | None,
         observe: Callable[[int, nn.Module], object] | None,
     ) -> None:
         self.model, self.stepper, self.steps = model, stepper, steps

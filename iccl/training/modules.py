@@ -14,9 +14,9 @@ from iccl import _checks as check
 from iccl._checks import unchanged
 from iccl._generators import forked, seeded
 from iccl._modules import independent_copy, inherit, provenance
-from iccl._runtime import derive_seed
+from iccl._runtime import check_switches, derive_seed
 from iccl.attention import OneLayerTransformer
-from iccl.batches import Batch, TaskLaw, draw
+from iccl.batches import Batch, TaskLaw
 from iccl.predictors import batch_logits, needs_of, placement, predict
 from iccl.training import diagnoses
 from iccl.training.accelerator import fresh_batches, has_bfloat16
@@ -24,8 +24,9 @@ from iccl.training.checkpoint import Place
 from iccl.training.curvature import SampleLoss, analysed
 from iccl.training.descent import Optimizer, Scheduler, optimise, scheduled
 from iccl.training.objective import targets
-from iccl.training.run import Run, Watcher, checked_options, warn
+from iccl.training.run import Run, checked_options, warn
 from iccl.training.source import Device, Lengths, Source
+from iccl.training.watch import Watch
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 STEPS = 2000
@@ -53,7 +54,7 @@ def fit(
     clip: float | None = None,
     device: Device = None,
     mixed_precision: bool = False,
-    watch: Watcher | None = None,
+    watch: Watch | None = None,
     checkpoint: Place | None = None,
 ) -> Run:
     """Train a copy of any module on fresh prompts, by default with Adam at 0.01.
@@ -61,7 +62,7 @@ def fit(
     The arguments are those of :func:`iccl.train`.
     """
     options = checked_options(loss=loss, optimizer=optimizer, scheduler=scheduler, clip=clip)
-    mixed_precision = check.switch("mixed_precision", mixed_precision)
+    check_switches(mixed_precision=mixed_precision)
     source = Source(tasks, prompt_length, seed, prompts, queries, target, *_home(model, device))
     seeds = provenance(model).get("seeds", [])
     source.earlier_runs = seeds.count(source.seed)
@@ -101,7 +102,7 @@ def fit_sample(
     scheduler: Scheduler | None = None,
     clip: float | None = None,
     device: Device = None,
-    watch: Watcher | None = None,
+    watch: Watch | None = None,
     checkpoint: Place | None = None,
 ) -> Run:
     """As :func:`fit`, but every step is on the whole of one fixed sample.
@@ -262,14 +263,7 @@ def _check_memory(source: Source, model: nn.Module) -> None:
 
     def bytes_kept(prompts: int) -> int:
         kept: dict[int, Tensor] = {}
-        batch = draw(
-            source.tasks,
-            prompts=prompts,
-            prompt_length=length,
-            queries=source.queries,
-            needs=needs,
-            seed=source.seed,
-        )
+        batch = Source(source.tasks, length, source.seed, prompts, source.queries).fresh(0, needs)
         with torch.autograd.graph.saved_tensors_hooks(
             lambda t: kept.setdefault(t.untyped_storage().data_ptr(), t), lambda t: t
         ):

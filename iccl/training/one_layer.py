@@ -9,6 +9,7 @@ from torch import Tensor
 from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl._modules import inherit, provenance
+from iccl._runtime import check_switches
 from iccl.attention import OneLayerTransformer
 from iccl.batches import Prompts, TaskLaw
 from iccl.estimate import Estimate
@@ -26,9 +27,10 @@ from iccl.training.objective import (
     too_many_parameters,
 )
 from iccl.training.rare_prompts import RarePrompts
-from iccl.training.run import History, Run, Watcher, checked_options, try_out, warn
+from iccl.training.run import History, Run, checked_options, warn
 from iccl.training.source import Device, Lengths, Source
 from iccl.training.symmetry import count_spaces
+from iccl.training.watch import Watch, try_out
 
 SAMPLE = 20_000  # prompts in a fixed sample, by default
 MOST_STEPS = 20_000  # descent runs to its end only if it is forecast to need no more
@@ -51,7 +53,7 @@ def full_batch(
     scheduler: Scheduler | None = None,
     clip: float | None = None,
     device: Device = None,
-    watch: Watcher | None = None,
+    watch: Watch | None = None,
     checkpoint: Place | None = None,
 ) -> Run:
     """Draw one sample, and descend on it with the theorem's step 1/ℓ until W converges.
@@ -69,12 +71,14 @@ def full_batch(
     except NoMinimiser as error:
         best = None
         warn(f"{error} {diagnoses.REMEDY}")
-    return descend_on(source, objective, best, start, watch=watch, checkpoint=checkpoint, **options)
+    options |= {"watch": watch, "checkpoint": checkpoint}
+    return descend_on(source, objective, objective.smoothness(), best, start, **options)
 
 
 def descend_on(
     source: Source,
     objective: Objective,
+    smoothness: float,
     best: Minimiser | None,
     start: ArrayLike | None,
     *,
@@ -82,7 +86,7 @@ def descend_on(
     step_size: float | None = None,
     scheduler: Scheduler | None = None,
     clip: float | None = None,
-    watch: Watcher | None = None,
+    watch: Watch | None = None,
     checkpoint: Place | None = None,
 ) -> Run:
     """Descend on a sample that is already drawn, towards its minimiser `best`."""
@@ -90,7 +94,6 @@ def descend_on(
     if objective.use_symmetry:
         W = objective.project(W)
 
-    smoothness = objective.smoothness()
     eta = step_size or 1 / smoothness
     size_at = scheduled(scheduler, eta) if scheduler else lambda _: eta
     gets_there = best is not None and best.rate(eta) <= TOLERANCE ** (1 / MOST_STEPS)
@@ -158,7 +161,7 @@ def mini_batch(
     scheduler: Scheduler | None = None,
     clip: float | None = None,
     device: Device = None,
-    watch: Watcher | None = None,
+    watch: Watch | None = None,
     checkpoint: Place | None = None,
 ) -> Run:
     """Descend on fresh prompts and their drawn labels, by a step 1/ℓ that fades in the second half.
@@ -184,15 +187,15 @@ def mini_batch(
     eta = 1 / smoothness if smoothness else options["step_size"]
     size_at = scheduled(scheduler, eta) if scheduler else lambda _: eta
 
+    if checkpoint is not None:
+        checkpoint = source.checkpoint(checkpoint, method="mini_batch")
     history, overflowed = descend(
         evaluate,
         start,
         step_size=size_at if step_size else lambda t: size_at(t) * min(1, 2 * (steps - t) / steps),
         steps=steps,
         clip=options.get("clip"),
-        checkpoint=None
-        if checkpoint is None
-        else source.checkpoint(checkpoint, method="mini_batch"),
+        checkpoint=checkpoint,
     )
 
     path = history.weight
@@ -293,6 +296,7 @@ def objective_on(
     source: Source, use_symmetry: bool, control_variate: bool, *, rare_prompts: bool = False
 ) -> Objective:
     """The loss on the source's fixed sample, which is refused undrawn if it is too large."""
+    check_switches(use_symmetry=use_symmetry, control_variate=control_variate)
     covariance: ArrayLike = None
     if use_symmetry or control_variate:
         if not is_the_papers(source.tasks):
@@ -324,6 +328,6 @@ def refusal_of_symmetry(option: str) -> ValueError:
     )
 
 
-def _watched(watch: Watcher, source: Source, path: Tensor) -> dict[int, Estimate]:
+def _watched(watch: Watch, source: Source, path: Tensor) -> dict[int, Estimate]:
     """A path's test errors. Every W is kept, so they can be measured after the descent."""
     return {t: watch(layer(source, W)) for t, W in enumerate(path) if t in watch.steps}

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -25,7 +25,7 @@ class TrainingWarning(UserWarning):
 def warn(message: str) -> None:
     """Give a :class:`TrainingWarning`, at the line that asked for the training."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__package__") == __package__:
+    while frame and frame.f_globals.get("__name__", "").startswith(("iccl.", "torch.")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TrainingWarning, stacklevel=level)
 
@@ -44,26 +44,6 @@ def checked_options(**options: Any) -> dict[str, Any]:
                 f"{name}={_EXAMPLES[name]}."
             )
     return given
-
-
-class Watcher(Protocol):
-    """What training asks of a :class:`iccl.Watch`."""
-
-    steps: frozenset[int]
-
-    def __call__(self, model: nn.Module, **sizes: int) -> Estimate: ...
-
-    def facts(self, until: int) -> dict[str, Any]: ...
-
-
-def try_out(watch: Watcher, model: nn.Module) -> None:
-    """Try a watch on two prompts, so that it fails before the training and not during it."""
-    if not hasattr(watch, "facts"):
-        raise TypeError(
-            f"watch={watch!r} is not a Watch; pass iccl.Watch(tasks, prompt_length=100, "
-            "steps=range(0, 2001, 100))."
-        )
-    watch(model, prompts=2)
 
 
 @dataclass(frozen=True, eq=False)

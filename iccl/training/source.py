@@ -69,19 +69,16 @@ class Source:
                 needs=needs,
                 seed=derive_seed(self.seed, "train", k) if k else derive_seed(self.seed, "train"),
             ):
-                yield (
-                    batch
-                    if batch.queries.device == self.device
-                    else batch.to(self.device, self.dtype)
-                )
+                in_place = batch.queries.device == self.device
+                yield batch if in_place else batch.to(self.device, self.dtype)
 
     def fresh(
         self, step: int, needs: Needs = (), *, prompts: int | None = None
     ) -> Prompts | Summary:
         """The mini-batch of one step, whose prompts share one of the lengths, chosen at random."""
-        seed = (
-            derive_seed(self.seed, "again", self.earlier_runs) if self.earlier_runs else self.seed
-        )
+        seed = self.seed
+        if self.earlier_runs:
+            seed = derive_seed(seed, "again", self.earlier_runs)
         return draw(
             self.tasks,
             prompts=prompts or self.prompts,

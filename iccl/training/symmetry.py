@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from iccl import _checks as check
-from iccl.batches import CHUNK
+from iccl.batches import CHUNK, in_pieces
 
 
 def _numbered(eigenvalues: Tensor) -> Tensor:
@@ -48,8 +48,7 @@ class Symmetry:
     def features(self, S: Tensor, q: Tensor) -> Tensor:
         """The F for which S W q = F θ, for each query."""
         size = 1 + CHUNK // self.basis[:, 0].numel()
-        pieces = zip(S.split(size), q.split(size), strict=True)
-        return torch.cat([some @ (own @ self.basis).permute(1, 2, 0) for some, own in pieces])
+        return in_pieces(lambda S, q: S @ (q @ self.basis).permute(1, 2, 0), size, S, q)
 
     def variances(self, covariance_of_theta: Tensor) -> Tensor:
         """The variance of each entry of W, by rows."""

@@ -2,34 +2,26 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from torch import nn
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
+from iccl._runtime import check_switches
 from iccl.batches import TaskLaw
 from iccl.tasks import is_the_papers
+from iccl.training import one_layer
 from iccl.training.checkpoint import Place
 from iccl.training.descent import Optimizer, Scheduler
 from iccl.training.diagnoses import TOLERANCE
 from iccl.training.modules import Loss, fit, fit_sample, plain_descent, warn_if_undertrained
-from iccl.training.objective import Minimiser, NoMinimiser, Objective
-from iccl.training.one_layer import (
-    MOST_STEPS,
-    SAMPLE,
-    descend_on,
-    full_batch,
-    layer,
-    mini_batch,
-    newton,
-    newton_on,
-    objective_on,
-    refusal_of_symmetry,
-)
+from iccl.training.objective import NoMinimiser
 from iccl.training.precise import solve_precisely
-from iccl.training.run import Run, Watcher, try_out
+from iccl.training.run import Run
 from iccl.training.source import Device, Lengths, Source, checked_lengths
+from iccl.training.watch import Watch, try_out
 
 QUICK_DESCENT = 2 * 10**9  # steps times the numbers in a step: a few seconds on one core
 CLOSE = 0.045  # the distance to W*, over its size, within which a sample's minimiser will do
@@ -56,7 +48,7 @@ def train(
     clip: float | None = None,
     device: Device = None,
     mixed_precision: bool = False,
-    watch: Watcher | None = None,
+    watch: Watch | None = None,
     checkpoint: Place | None = None,
 ) -> Run:
     """Train on prompts from `tasks`. By default this finds W*, the paper's model's minimiser.
@@ -85,7 +77,8 @@ def train(
             mini-batches falls to zero over the second half of the run.
         target: ``"posterior"`` or the drawn ``"labels"``. The default is labels if you ask for
             ``method="mini-batch"``, and otherwise the posterior.
-        start: The first W, d×d; zero by default.
+        start: The first W, d×d; zero by default. On the same `seed` the run meets the prompts of
+            the first run again, so pass another seed to go on from its W with new mini-batches.
         use_symmetry: Keep W a multiple of the identity on each eigenspace of Λ, as the
             population's minimiser is. This removes most of the sampling error. It and
             `control_variate` are for :class:`GaussianMixtures`, and not for a subclass that
@@ -108,16 +101,19 @@ def train(
         checkpoint: A file or a :class:`Checkpoint`, from which the same call resumes. Newton's
             method takes seconds, and keeps none.
     """
+    check_switches(control_variate=control_variate, mixed_precision=mixed_precision)
+    if use_symmetry is not None:
+        check_switches(use_symmetry=use_symmetry)
     by_autograd = model is not None or loss is not None or optimizer is not None
     if target is None:
         target = "labels" if method == "mini-batch" else "posterior"
     stepping = {"steps": steps, "step_size": step_size, "scheduler": scheduler, "clip": clip}
     stepping = {name: value for name, value in stepping.items() if value is not None}
-    if mixed_precision is not False and not (model is not None and method in (None, "mini-batch")):
+    if mixed_precision and not (model is not None and method in (None, "mini-batch")):
         raise ValueError("mixed_precision is for a model on mini-batches; leave it out.")
 
     if method is None and not by_autograd and not stepping:
-        size = SAMPLE if prompts is None else prompts
+        size = one_layer.SAMPLE if prompts is None else prompts
         return _find_minimiser(
             Source(tasks, prompt_length, seed, size, queries, target, device),
             may_grow=prompts is None,
@@ -148,16 +144,16 @@ def train(
                 "method='newton' takes no steps, step_size, scheduler, clip, watch, checkpoint, "
                 "model, loss or optimizer; leave them out, or pass method='full-batch'."
             )
-        return newton(tasks, start=start, **sample, **symmetries)
+        return one_layer.newton(tasks, start=start, **sample, **symmetries)
     if method == "full-batch" and not by_autograd:
-        return full_batch(tasks, start=start, **sample, **symmetries, **descent)
+        return one_layer.full_batch(tasks, start=start, **sample, **symmetries, **descent)
     if use_symmetry or control_variate:
-        raise refusal_of_symmetry("use_symmetry" if use_symmetry else "control_variate")
+        raise one_layer.refusal_of_symmetry("use_symmetry" if use_symmetry else "control_variate")
     if not by_autograd:
-        return mini_batch(tasks, start=start, **sample, **descent)
+        return one_layer.mini_batch(tasks, start=start, **sample, **descent)
 
     if model is None:
-        model = layer(Source(tasks, lengths, seed, prompts=1), start)
+        model = one_layer.layer(Source(tasks, lengths, seed, prompts=1), start)
     elif start is not None:
         raise ValueError("start applies to the default model only; set the weights of your model.")
     descent |= {"loss": loss, "optimizer": optimizer}
@@ -181,47 +177,45 @@ def _find_minimiser(
     use_symmetry: bool | None,
     control_variate: bool,
     start: ArrayLike | None,
-    watch: Watcher | None,
+    watch: Watch | None,
     checkpoint: Place | None,
 ) -> Run:
     """Descend on the source's sample if that gets to W*, and if not take Newton's method."""
-    first = layer(source, start)  # which refuses a bad start before any work
+    first = one_layer.layer(source, start)  # which refuses a bad start before any work
     if watch is not None:
         try_out(watch, first)
 
     best = None  # the minimiser, if descent gets to it
     if use_symmetry or source.dim <= (10 if may_grow else 20):  # above that, it seldom does
-        objective = objective_on(source, bool(use_symmetry), control_variate)
-        most_steps = MOST_STEPS
+        objective = one_layer.objective_on(source, bool(use_symmetry), control_variate)
+        most_steps = one_layer.MOST_STEPS
         if may_grow and watch is None:
             numbers = source.prompts * source.queries * source.classes * (source.dim + 5)
             most_steps = min(most_steps, QUICK_DESCENT // numbers)
         with suppress(NoMinimiser):
-            best = objective.solve()
-        if best and best.rate(1 / objective.smoothness()) ** most_steps > TOLERANCE:
+            best, smoothness = objective.solve(), objective.smoothness()
+        if best and best.rate(1 / smoothness) ** most_steps > TOLERANCE:
             best = None
-        if best and start is not None and _out_of_reach(objective, best, start, most_steps):
-            best = None
-    if best and (not may_grow or best.relative_error() < CLOSE / 2):
-        return descend_on(source, objective, best, start, watch=watch, checkpoint=checkpoint)
+        if best and start is not None:  # no step is longer than the first
+            reach = most_steps * objective.gradient(start).norm() / smoothness
+            if reach < (objective.project(start) - best.weight).norm():
+                best = None
+    if best:
+        descend = partial(one_layer.descend_on, source, objective, smoothness, best, start)
+        if not may_grow or best.relative_error() < CLOSE / 2:
+            return descend(watch=watch, checkpoint=checkpoint)
 
     if use_symmetry is None:
         use_symmetry = is_the_papers(source.tasks)
     if may_grow:
         solved = solve_precisely(source, use_symmetry, control_variate, start)
     else:
-        solved = newton_on(source, use_symmetry, control_variate, start)
+        solved = one_layer.newton_on(source, use_symmetry, control_variate, start)
     if best and (best.weight - solved.weight).norm() < CLOSE * solved.weight.norm():
-        return descend_on(source, objective, best, start, watch=watch, checkpoint=checkpoint)
+        return descend(watch=watch, checkpoint=checkpoint)
     if watch is not None:
         raise ValueError(
             "Descent does not get to W* here, and Newton's method has no steps to watch; "
             "leave watch out, or pass steps to watch that many of descent."
         )
     return solved
-
-
-def _out_of_reach(objective: Objective, best: Minimiser, start: ArrayLike, steps: int) -> bool:
-    """Whether `steps` of descent cannot cover the distance, as none is longer than the first."""
-    first_step = objective.gradient(start).norm() / objective.smoothness()
-    return bool(steps * first_step < (objective.project(start) - best.weight).norm())

@@ -11,8 +11,7 @@ import torch
 from torch.nn.utils import parametrizations, prune
 
 import iccl
-from iccl._centring import keep_centring
-from iccl._modules import provenance
+from iccl._modules import inherit, provenance
 from iccl.baselines import SquaredLossAttention
 from iccl.deep import Encoder
 
@@ -370,7 +369,7 @@ def test_what_a_file_cannot_hold_is_named(path):
 def test_what_training_noted_on_a_model_returns_with_it(path):
     model = copy.deepcopy(MODEL)
     provenance(model).update(centre=True, seeds=[3])
-    keep_centring(model, provenance(model))
+    inherit(model, provenance(model))
     iccl.save(model, path)
     loaded = iccl.load(path)
     batch = iccl.GaussianMixtures(2, 3).sample(prompts=3, prompt_length=5)

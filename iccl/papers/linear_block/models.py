@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike, unchanged
-from iccl._runtime import derive_seed
+from iccl._runtime import check_switches, derive_seed
 from iccl.papers.linear_block.tasks import array_or_zeros, check_prompt
 
 
@@ -106,6 +106,7 @@ class LinearSelfAttention(nn.Module):
         seed: int = 0,
     ) -> None:
         super().__init__()
+        check_switches(merged=merged)
         self.dim, self.merged, self.scratchpad = check.whole("dim", dim), merged, scratchpad
         if scratchpad is not None:
             check.choice("scratchpad", scratchpad, ["row", "token", "learned"])
@@ -205,6 +206,7 @@ class LinearTransformerBlock(LinearSelfAttention):
         self, *, dim: int, hidden_dim: int | None = None, skip: bool = True, **options: Any
     ) -> None:
         super().__init__(dim=dim, **options)
+        check_switches(skip=skip)
         self.skip = self._options["skip"] = skip
         self._add_pair("2", "1", "hidden_dim", hidden_dim)
 

@@ -12,7 +12,6 @@ from iccl._checks import stands_for
 from iccl._runtime import derive_seed, progress
 from iccl.batches import chunk_size
 from iccl.estimate import GROWTH, SAMPLE, Estimate, few_among
-from iccl.papers._shared import check_kind
 from iccl.papers.linear_block.models import Reduced
 from iccl.papers.linear_block.tasks import RegressionTasks, check_exact
 
@@ -112,7 +111,7 @@ def sampled_risk(
         prompts: How many to draw. By default 20,000, doubled up to 80,000 while few carry the mean.
         queries: Queries for each prompt. The standard error treats each prompt as one observation.
     """
-    check_kind("tasks", tasks, RegressionTasks)
+    check.instance("tasks", tasks, RegressionTasks)
     if not callable(model):
         raise TypeError(f"model={model!r} is no regressor; pass f(examples, labels, queries).")
     tokens = check.whole("prompt_length", prompt_length) + check.whole("queries", queries)

@@ -18,15 +18,8 @@ class SoftmaxRegressor(nn.Module):
     """Pre-norm softmax blocks on the tokens (x; y) and (q; 0), with no positions.
 
     As in GPT-2, a linear embedding comes before the blocks, and a layer norm and a linear read-out
-    come after them.
-
-    Args:
-        dim: The dimension d.
-        mlp: Whether each block has its MLP.
-        depth: The number of blocks.
-        width: The size of a token.
-        heads: Attention heads in each block.
-        seed: Fixes the first weights.
+    come after them. `mlp` says whether each block has its MLP. The other arguments are those of
+    :class:`iccl.deep.Encoder`.
     """
 
     stored_as = "iccl.papers.linear_block:SoftmaxRegressor"

@@ -11,7 +11,7 @@ from torch import Tensor
 from iccl import _checks as check
 from iccl._checks import ArrayLike, unchanged
 from iccl._runtime import derive_seed
-from iccl.papers._shared import check_kind, own_copy, set_fields
+from iccl.papers._shared import set_fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,12 +137,12 @@ def array_or_zeros(name: str, value: ArrayLike | None, **axes: int) -> Tensor:
     """A float64 copy of `value` with these axes, or zeros for None."""
     if value is None:
         return torch.zeros(*axes.values(), dtype=torch.float64)
-    return own_copy(name, value, **axes)
+    return check.own_copy(name, value, **axes)
 
 
 def check_exact(tasks: Any) -> None:
     """Refuse a law that the closed forms are not for."""
-    check_kind("tasks", tasks, RegressionTasks)
+    check.instance("tasks", tasks, RegressionTasks)
     if not unchanged(tasks, RegressionTasks, "sample"):
         raise TypeError(
             f"{type(tasks).__name__} draws prompts in its own way, which the closed forms do not "
@@ -163,7 +163,7 @@ def check_prompt(
 def _task_covariance(value: ArrayLike | None, dim: int) -> Tensor:
     if value is None:
         return torch.eye(dim, dtype=torch.float64)
-    given = own_copy("task_covariance", value)
+    given = check.own_copy("task_covariance", value)
     shown = f"task_covariance={reprlib.repr(given.tolist())}"
     if given.shape not in ((dim,), (dim, dim)):
         raise ValueError(

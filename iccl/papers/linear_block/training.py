@@ -2,9 +2,7 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import scipy.integrate
@@ -15,13 +13,14 @@ from torch import Tensor, nn
 from iccl import _checks as check
 from iccl._checks import ArrayLike, unchanged
 from iccl._runtime import derive_seed, progress
+from iccl.papers._shared import status_after
 from iccl.papers.linear_block.closed_forms import sandwich
 from iccl.papers.linear_block.models import GradientStep, LinearSelfAttention, Reduced
 from iccl.papers.linear_block.risks import Population, exact_risk
 from iccl.papers.linear_block.tasks import RegressionTasks, check_exact
 from iccl.training.descent import Optimizer, optimise
-from iccl.training.divergence import diverged
-from iccl.training.run import History, Run, TrainingWarning
+from iccl.training.modules import plain_descent
+from iccl.training.run import History, Run
 
 
 @torch.inference_mode(False)
@@ -54,9 +53,7 @@ def fit(
     model, tasks = copy.deepcopy((model, tasks))  # tensors made for inference take no gradient
     loss, steps = exact_risk(model, tasks, prompt_length), check.whole("steps", steps)
     if step_size is not None:
-        if optimizer is not None:
-            raise ValueError(f"step_size={step_size} is for plain descent; set the optimizer's lr.")
-        optimizer = partial(torch.optim.SGD, lr=check.positive("step_size", step_size))
+        optimizer = plain_descent(step_size, optimizer)
     if optimizer is None:
         parameters = [p for p in model.parameters() if p.requires_grad]
         losses, converged = _solve(loss, parameters, steps, lambda t: observe and observe(t, model))
@@ -69,11 +66,9 @@ def fit(
     history, overflowed = optimise(
         model, lambda _: loss(), steps=steps, optimizer=optimizer, observe=observe
     )
-    if overflowed or diverged(float(history.loss[0]), float(history.loss[-1])):
-        message = "Training diverged. Pass a smaller step_size, or a smaller lr."
-        warnings.warn(message, TrainingWarning, stacklevel=4)
-        return Run(model=model, history=history, status="diverged", step_size=step_size)
-    return Run(model=model, history=history, status="stopped", step_size=step_size)
+    remedy = "Pass a smaller step_size, or a smaller lr."
+    status = status_after(float(history.loss[0]), float(history.loss[-1]), overflowed, remedy)
+    return Run(model=model, history=history, status=status, step_size=step_size)
 
 
 def _solve(

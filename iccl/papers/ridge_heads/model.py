@@ -8,7 +8,6 @@ from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl._runtime import derive_seed
 from iccl.mixtures import normal
-from iccl.papers._shared import check_kind
 from iccl.papers.ridge_heads.tasks import DictionaryTasks
 
 
@@ -32,7 +31,7 @@ class ManyHeads(nn.Module):
         self, tasks: DictionaryTasks, *, heads: int, scale: float = 4.0, seed: int = 0
     ) -> None:
         super().__init__()
-        check_kind("tasks", tasks, DictionaryTasks)
+        check.instance("tasks", tasks, DictionaryTasks)
         H, (K, d) = check.whole("heads", heads), tasks.tokens.shape
         self.prompt_length = tasks.prompt_length
         check.fits(f"heads={H}", 6 * H * (d * d + K * self.prompt_length), "use fewer heads")

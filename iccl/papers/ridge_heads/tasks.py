@@ -12,7 +12,7 @@ from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl._runtime import derive_seed
 from iccl.mixtures import normal
-from iccl.papers._shared import own_copy, set_fields
+from iccl.papers._shared import set_fields
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,11 +36,11 @@ class DictionaryTasks:
     noise_variance: float
 
     def __post_init__(self) -> None:
-        V = own_copy("tokens", self.tokens, tokens=None, dim=None)
+        V = check.own_copy("tokens", self.tokens, tokens=None, dim=None)
         set_fields(
             self,
             tokens=V,
-            features=own_copy("features", self.features, tokens=len(V), features=None),
+            features=check.own_copy("features", self.features, tokens=len(V), features=None),
             prompt_length=check.whole("prompt_length", self.prompt_length),
             noise_variance=check.positive("noise_variance", self.noise_variance),
         )

@@ -1,7 +1,6 @@
 """Descent on the exact loss, with one step size for each block of weights."""
 
 import copy
-import warnings
 from collections.abc import Callable, Iterable
 
 import torch
@@ -9,17 +8,16 @@ from torch import Tensor, nn
 
 from iccl import _checks as check
 from iccl._checks import stands_for
-from iccl.papers._shared import check_kind
+from iccl.papers._shared import status_after
 from iccl.papers.ridge_heads.model import ManyHeads
 from iccl.papers.ridge_heads.tasks import DictionaryTasks
 from iccl.training.descent import Optimizer, Scheduler, optimise
-from iccl.training.divergence import diverged
-from iccl.training.run import Run, TrainingWarning
+from iccl.training.run import Run
 
 
 def _check_fit(model: ManyHeads, tasks: DictionaryTasks) -> None:
-    check_kind("tasks", tasks, DictionaryTasks)
-    check_kind("model", model, ManyHeads)
+    check.instance("tasks", tasks, DictionaryTasks)
+    check.instance("model", model, ManyHeads)
     if not (stands_for(model, "coefficients", "forward") and stands_for(tasks, "gap", "sample")):
         raise TypeError(
             f"The exact loss does not describe a {type(model).__name__} on {type(tasks).__name__}; "
@@ -98,7 +96,5 @@ def fit(
         model, gap, steps=steps, optimizer=optimizer, scheduler=scheduler, observe=observe
     )
     first = max(float(history.loss[0]), 1e-12 * tasks.least_loss)  # a smaller gap is rounding
-    if overflowed or diverged(first, float(history.loss[-1])):
-        warnings.warn("Training diverged. Pass smaller steps.", TrainingWarning, stacklevel=4)
-        return Run(model=model, history=history, status="diverged", step_size=eta)
-    return Run(model=model, history=history, status="stopped", step_size=eta)
+    status = status_after(first, float(history.loss[-1]), overflowed, "Pass smaller steps.")
+    return Run(model=model, history=history, status=status, step_size=eta)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
+from iccl._runtime import check_switches
 
 
 class FeatureAttention(nn.Module):
@@ -31,6 +32,7 @@ class FeatureAttention(nn.Module):
         restricted: bool = True,
     ) -> None:
         super().__init__()
+        check_switches(softmax=softmax, residual=residual, restricted=restricted)
         self.dim, self.softmax, self.residual = check.whole("dim", dim), softmax, residual
         self.restricted = restricted
         check.fits(f"dim={dim}", 3 * dim * dim, "use fewer dimensions")

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from iccl import _checks as check
 from iccl._checks import unchanged
-from iccl.papers._shared import check_kind
 from iccl.papers.softmax_phases.model import FeatureAttention
 from iccl.papers.softmax_phases.tasks import FeatureTasks
 
@@ -85,7 +84,7 @@ def moments(Q: Tensor, tasks: FeatureTasks, N: int, softmax: bool) -> Moments:
 
 def weight_of(model: FeatureAttention, tasks: FeatureTasks) -> Tensor:
     """Q, from a model to which the formulas apply."""
-    check_kind("tasks", tasks, FeatureTasks)
+    check.instance("tasks", tasks, FeatureTasks)
     if not unchanged(tasks, FeatureTasks, "sample"):
         raise TypeError(
             f"{type(tasks).__name__} draws prompts in its own way, which the exact loss does not "

@@ -1,6 +1,5 @@
 """Linear tasks whose inputs come from a finite set of features."""
 
-import reprlib
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +10,7 @@ from torch import Tensor
 from iccl import _checks as check
 from iccl._checks import ArrayLike
 from iccl.mixtures import normal
-from iccl.papers._shared import own_copy, set_fields
+from iccl.papers._shared import set_fields
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,15 +28,10 @@ class FeatureTasks:
     vectors: ArrayLike = None
 
     def __post_init__(self) -> None:
-        p = own_copy("probabilities", self.probabilities, features=None)
-        if len(p) < 2 or p.min() <= 0 or abs(float(p.sum()) - 1) > 1e-6:
-            raise ValueError(
-                f"probabilities={reprlib.repr(p.tolist())} is no law of features; "
-                "pass two or more positive numbers that sum to 1."
-            )
+        p = check.priors("probabilities", self.probabilities, features=None)
         given = check.covariance(None, len(p)) if self.vectors is None else self.vectors
-        vectors = own_copy("vectors", given, features=len(p), dim=None)
-        set_fields(self, probabilities=p / p.sum(), vectors=vectors)
+        vectors = check.own_copy("vectors", given, features=len(p), dim=None)
+        set_fields(self, probabilities=p, vectors=vectors)
 
     @classmethod
     def of(cls, features: int, *, dominant: float | None = None, correlation: float = 0) -> Self:

@@ -1,6 +1,5 @@
 """Gradient descent on the exact loss, and the phases of its path."""
 
-import warnings
 from dataclasses import dataclass
 
 import torch
@@ -8,12 +7,11 @@ from torch import Tensor
 
 from iccl import _checks as check
 from iccl._checks import ArrayLike
+from iccl.papers._shared import status_after
 from iccl.papers.softmax_phases.model import FeatureAttention
 from iccl.papers.softmax_phases.population import moments, weight_of
 from iccl.papers.softmax_phases.tasks import FeatureTasks
 from iccl.training.descent import descend
-from iccl.training.divergence import diverged
-from iccl.training.run import TrainingWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +98,8 @@ def fit(
         return float(p @ found.loss), V.T @ (found.gradient.T * p) @ V
 
     history, overflowed = descend(evaluate, start, step_size=eta, steps=steps)
-    if overflowed or diverged(float(history.loss[0]), float(history.loss[-1])):
-        message = f"Training diverged with step_size={step_size}. Pass a smaller one."
-        warnings.warn(message, TrainingWarning, stacklevel=2)
+    remedy = f"Pass a smaller step than step_size={step_size}."
+    status_after(float(history.loss[0]), float(history.loss[-1]), overflowed, remedy)
     path = history.weight
     assert path is not None
     trained = FeatureAttention(

@@ -56,3 +56,13 @@ class Watch:
         """What decides the errors before step `until`, by which a checkpoint knows this watch."""
         law = fingerprint_of_law(self.tasks, self._sizes["prompt_length"])
         return self._sizes | law | {"at": sorted(t for t in self.steps if t < until)}
+
+
+def try_out(watch: Watch, model: AnyPredictor) -> None:
+    """Try a watch on two prompts, so that it fails before the training and not during it."""
+    if not isinstance(watch, Watch):
+        raise TypeError(
+            f"watch={watch!r} is not a Watch; pass iccl.Watch(tasks, prompt_length=100, "
+            "steps=range(0, 2001, 100))."
+        )
+    watch(model, prompts=2)
