@@ -181,13 +181,14 @@ def test_a_sample_fitted_in_parts_states_its_spread_over_seeds(monkeypatch):
     assert abs(math.log(spread / stated)) < 0.4
 
 
-@pytest.mark.parametrize("options", [{"prompts": 3000}, {"prompts": 400_002}])  # one part, and two
-def test_trained_correction_agrees_with_one_plain_fit(options):
+def test_trained_correction_agrees_with_one_plain_fit(monkeypatch):
+    monkeypatch.setattr(asymptotics, "MOST_ROWS", 50_000)
     tasks, N = iccl.GaussianMixtures(2, 2, [[2, 1], [1, 2]]), 1000
-    G = trained_correction(tasks, prompt_length=N, seed=1, **options)
     run = iccl.train(tasks, prompt_length=N, method="newton", use_symmetry=True, prompts=200_000)
-    gap = G.matrix - (run.weight / 2 - tasks.covariance.inverse())
-    assert (gap.abs() < 5 * G.stderr.hypot(run.weight_stderr / 2)).all()
+    for prompts in (3000, 50_000):  # one part, and two
+        G = trained_correction(tasks, prompt_length=N, seed=1, prompts=prompts)
+        gap = G.matrix - (run.weight / 2 - tasks.covariance.inverse())
+        assert (gap.abs() < 5 * G.stderr.hypot(run.weight_stderr / 2)).all()
 
 
 PAPER, UNEQUAL = iccl.GaussianMixtures(2, 2), iccl.UnequalNorms(2, 2)

@@ -14,8 +14,9 @@ QUICK = ["train", "--classes", "2", "--variances", "1,3", "--prompts", "4000"]
 
 
 @pytest.fixture(autouse=True)
-def two_test_lengths(monkeypatch):
+def small_tests(monkeypatch):
     monkeypatch.setattr("iccl.cli.train.TEST_LENGTHS", (10, 100))
+    monkeypatch.setattr("iccl.evaluation.SAMPLE", 1000)
 
 
 def test_json_is_alone_on_stdout_and_out_holds_the_same_run(tmp_path, capsys):

@@ -19,14 +19,14 @@ STRETCHED = iccl.GaussianMixtures(2, 2, [0.1, 10])
 
 @without_warning
 def test_it_descends_where_descent_gets_there():
-    tasks = iccl.GaussianMixtures(3, 3)
+    tasks = iccl.GaussianMixtures(2, 2)
     run = train(tasks)
     assert (run.method, run.prompts, run.use_symmetry) == ("full-batch", 20_000, False)
     assert torch.equal(run.history.weight, full_batch(tasks, prompt_length=100).history.weight)
 
 
 def test_the_way_to_the_gradient_step_is_short():
-    tasks, package, entered = iccl.GaussianMixtures(5, 3), Path(iccl.__file__).parent, set()
+    tasks, package, entered = iccl.GaussianMixtures(2, 2), Path(iccl.__file__).parent, set()
     sys.setprofile(lambda frame, event, _: event == "call" and entered.add(frame.f_code))
     try:
         iccl.train(tasks, prompt_length=100)

@@ -135,6 +135,13 @@ print(len(calls))
     assert all(map(torch.equal, whole.parameters(), resumed.parameters()))
 
 
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """The content of a finished run's checkpoint."""
+    fit(ENCODER, TASKS, **SMALL, checkpoint=(file := tmp_path_factory.mktemp("run") / "run"))
+    return file.read_bytes()
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
@@ -155,13 +162,12 @@ print(len(calls))
         ({"steps": 11}, "has taken 12 steps"),
     ],
 )
-def test_another_runs_checkpoint_is_refused_and_kept(tmp_path, change, reason):
+def test_another_runs_checkpoint_is_refused_and_kept(finished, tmp_path, change, reason):
     call = {"model": ENCODER, "tasks": TASKS, "checkpoint": (file := tmp_path / "run")} | SMALL
-    fit(**call)
-    before = file.read_bytes()
+    file.write_bytes(finished)
     with pytest.raises(ValueError, match=f"different run: .*{reason}"):
         fit(**call | change)
-    assert file.read_bytes() == before
+    assert file.read_bytes() == finished
 
 
 def test_a_run_may_grow_only_if_its_past_stays_the_same(tmp_path):

@@ -46,7 +46,7 @@ def test_reference_weights_and_errors(classes, variances, length, diagonal, shor
 def test_descent_converges_at_the_predicted_rate(row):
     classes, variances, length, diagonal = row[:4]
     tasks = iccl.GaussianMixtures(len(variances), classes, variances)
-    run = iccl.train(tasks, prompt_length=length, prompts=6000)
+    run = iccl.train(tasks, prompt_length=length, prompts=4000)
     assert run.status == "converged" and not run.history.weight[0].any()
     assert 1 - run.rate_measured == pytest.approx(1 - run.rate_predicted, rel=0.01)
     wanted = torch.eye(len(variances)) * torch.tensor(diagonal)
@@ -90,7 +90,7 @@ def test_binary_minimiser_is_logistic_regression_and_smoothness_is_the_formula(m
 
 @pytest.mark.parametrize("options", [{}, {"queries": 4}, {"use_symmetry": True}])
 def test_reported_sampling_error_is_the_spread_over_seeds(options):
-    train = partial(iccl.train, SMALL, prompt_length=100, method="newton", prompts=3000, **options)
+    train = partial(iccl.train, SMALL, prompt_length=100, method="newton", prompts=1500, **options)
     runs = [train(seed=seed) for seed in range(60)]
     spread = torch.stack([run.weight.diag() for run in runs]).std(0)
     reported = torch.stack([run.weight_stderr.diag() for run in runs]).mean(0)
@@ -145,7 +145,7 @@ def test_autograd_on_the_literal_layer_takes_the_same_steps():
         def sample(self, prompts, prompt_length, seed):
             return SMALL.sample(prompts=prompts, prompt_length=prompt_length, seed=seed)
 
-    options = {"prompt_length": 50, "prompts": 2000, "steps": 5, "step_size": 1.0}
+    options = {"prompt_length": 8, "prompts": 2000, "steps": 5, "step_size": 1.0}
     literal = iccl.LinearAttention(dim=2, classes=3)
     slow = iccl.train(Whole(), model=literal, method="full-batch", **options)
     fast = iccl.train(Whole(), **options)

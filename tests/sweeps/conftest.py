@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+import iccl
+
 # A user's module. Files in the folder steer it, so that a test need not edit its code.
 MODULE = """
 import os
@@ -37,7 +39,7 @@ class Net(torch.nn.Module):
         if self.training:
             with open(HERE / "steps", "a") as file:
                 file.write(".")
-                if (HERE / "interrupt").exists() and file.tell() > 150:
+                if (HERE / "interrupt").exists() and file.tell() > 15:
                     raise KeyboardInterrupt
         y = torch.nn.functional.one_hot(labels, self.classes).to(examples)
         return (self.map(queries) @ (examples.mT @ y) / y.shape[1]).softmax(-1)
@@ -78,6 +80,12 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield tmp_path
     sys.modules.pop("mine", None)
+
+
+@pytest.fixture
+def checkpoint_every_ten(monkeypatch):
+    """Unfinished cells keep every tenth step, in place of every hundredth."""
+    monkeypatch.setitem(iccl.Checkpoint.__init__.__kwdefaults__, "every", 10)
 
 
 @pytest.fixture

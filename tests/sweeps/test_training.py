@@ -11,10 +11,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::iccl.TrainingWarning")
 
 
 @pytest.fixture
-def interrupted(folder, small):
-    """A grid whose one cell was interrupted near step 150 of 160, with step 100 saved."""
+def interrupted(folder, small, checkpoint_every_ten):
+    """A grid whose one cell was interrupted near step 15 of 16, with step 10 saved."""
     grid = small | {"model": {"name": "mine:Net", "dropout": 0.2}}
-    grid["train"] = small["train"] | {"steps": 160}
+    grid["train"] = small["train"] | {"steps": 16}
     (folder / "interrupt").touch()
     with pytest.raises(KeyboardInterrupt):
         iccl.sweep(grid, out="out")
@@ -29,7 +29,7 @@ def steps_taken(folder):
 
 def test_an_interrupted_cell_resumes_to_the_same_weights(interrupted, folder):
     resumed = iccl.sweep(interrupted, out="out")
-    assert 60 < steps_taken(folder) < 150
+    assert 6 < steps_taken(folder) < 15
     assert resumed.equals(iccl.sweep(interrupted, out="whole"))
     files = [next((folder / name).glob("*.safetensors")) for name in ("out", "whole")]
     assert files[0].read_bytes() == files[1].read_bytes()
@@ -44,7 +44,7 @@ def test_a_state_that_cannot_be_trusted_is_dropped(interrupted, folder, change):
     if change == "damaged":
         next(folder.glob("out/*.running")).write_bytes(b"half")
     table = iccl.sweep(interrupted, out="out", fresh=change == "fresh")
-    assert list(table["status"]) == ["done"] and steps_taken(folder) > 160
+    assert list(table["status"]) == ["done"] and steps_taken(folder) > 16
     assert not list(folder.glob("out/*.running"))
 
 
