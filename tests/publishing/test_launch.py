@@ -125,6 +125,8 @@ def test_every_launch_link_is_published(site, checkout, tmp_path):
     # The copy brings the executed chapters with it, so this build only writes pages.
     passing = shutil.ignore_patterns("*-journal")  # there while another test reads the database
     shutil.copytree(site.parent / "cache", checkout / "_build/cache", ignore=passing)
+    if (runtime := site.parent / "runtime").is_dir():  # or the build would download it again
+        shutil.copytree(runtime, checkout / "_build/runtime", symlinks=True)
     result = subprocess.run(
         [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
         + ["build", ROOT, "--path-output", checkout],
