@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 import shutil
 import sys
 from types import SimpleNamespace
@@ -42,7 +43,7 @@ def test_a_download_with_another_digest_is_refused(monkeypatch, tmp_path, pin, c
     for source, copy in zip(runtime.PINS, pins, strict=True):
         shutil.copy(source, copy)
     text = pins[pin].read_text(encoding="utf-8")
-    start = text.index("sha256:" if pin == 2 else "sha512-") + 7
+    start = re.search(r'(?s)sha256:|node_modules/pyodide".*?sha512-', text).end()
     pins[pin].write_text(f"{text[:start]}0000{text[start + 4 :]}", encoding="utf-8")
     monkeypatch.setattr(runtime, "PINS", pins)
     monkeypatch.setenv("ICCL_REQUIRE_RUNTIME", "1")

@@ -26,6 +26,7 @@ SUBMIT = """async ([id, code]) => {
     return {
         code: editor.value,
         outcome: box.dataset.outcome,
+        status: box.querySelector("[role=status]").textContent,
         text: box.querySelector(".runnable-output pre").textContent,
         built: box.querySelector(".stream pre")?.textContent,
         lines: [...box.querySelectorAll("[aria-label=line] path")].map((p) => p.getAttribute("d")),
@@ -60,6 +61,7 @@ def visit(request):
 def test_the_cell_gives_the_books_numbers_and_an_edit_changes_them(visit, base):
     submit = visit(f"{base}/chapters/one-screen.html")
     first = submit(CELL, None)
+    assert first["status"].startswith("Done")
     assert first["text"].split() == first["built"].split() and "predicted" in first["text"]
     assert len(first["lines"]) == 4
 

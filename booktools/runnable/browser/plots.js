@@ -15,10 +15,12 @@ function label(value) {
   return plain ? String(rounded) : rounded.toExponential().replace("+", "");
 }
 
-/** The more ticks a logarithmic axis has, the fewer of them get a label. */
-function logLabel(value, _, ticks) {
-  const labelled = ticks.length > 24 ? "1" : ticks.length > 6 ? "125" : "123456789";
-  return labelled.includes(value.toExponential(3)[0]) ? label(value) : "";
+/** The more powers of ten the values span, the fewer ticks get a label. */
+function logLabels(values) {
+  const positive = values.filter((value) => value > 0);
+  const decades = Math.log10(Math.max(...positive) / Math.min(...positive));
+  const digits = decades > 2.5 ? "1" : decades > 0.5 ? "125" : "123456789";
+  return (value) => (digits.includes(value.toExponential(3)[0]) ? label(value) : "");
 }
 
 function marks(series) {
@@ -36,13 +38,14 @@ function keyTo(series) {
 }
 
 export function draw(panel) {
-  const axis = (name) => ({
+  const points = panel.series.flatMap((series) => series.points);
+  const axis = (name, index) => ({
     type: panel[`${name}scale`],
     label: panel[`${name}label`],
     domain: panel[`${name}lim`] ?? undefined,
     labelAnchor: "center",
     labelArrow: "none",
-    tickFormat: panel[`${name}scale`] === "log" ? logLabel : label,
+    tickFormat: panel[`${name}scale`] === "log" ? logLabels(points.map((point) => point[index])) : label,
     ticks: 4,
     inset: 6,
     line: true,
@@ -53,8 +56,8 @@ export function draw(panel) {
     marginLeft: 68,
     marginBottom: 44,
     marginTop: 8,
-    x: axis("x"),
-    y: axis("y"),
+    x: axis("x", 0),
+    y: axis("y", 1),
     marks: panel.series.flatMap(marks),
     ariaLabel: `A plot of ${panel.ylabel || "y"} against ${panel.xlabel || "x"}`,
   });
