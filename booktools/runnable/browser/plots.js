@@ -15,14 +15,6 @@ function label(value) {
   return plain ? String(rounded) : rounded.toExponential().replace("+", "");
 }
 
-/** The more powers of ten the values span, the fewer ticks get a label. */
-function logLabels(values) {
-  const positive = values.filter((value) => value > 0);
-  const decades = Math.log10(Math.max(...positive) / Math.min(...positive));
-  const digits = decades > 2.5 ? "1" : decades > 0.5 ? "125" : "123456789";
-  return (value) => (digits.includes(value.toExponential(3)[0]) ? label(value) : "");
-}
-
 function marks(series) {
   const [colour, strokeDasharray] = [colourOf(series), series.dashed ? "6 4" : null];
   return [
@@ -38,14 +30,13 @@ function keyTo(series) {
 }
 
 export function draw(panel) {
-  const points = panel.series.flatMap((series) => series.points);
-  const axis = (name, index) => ({
+  const axis = (name) => ({
     type: panel[`${name}scale`],
     label: panel[`${name}label`],
     domain: panel[`${name}lim`] ?? undefined,
     labelAnchor: "center",
     labelArrow: "none",
-    tickFormat: panel[`${name}scale`] === "log" ? logLabels(points.map((point) => point[index])) : label,
+    tickFormat: label,
     ticks: 4,
     inset: 6,
     line: true,
@@ -56,8 +47,8 @@ export function draw(panel) {
     marginLeft: 68,
     marginBottom: 44,
     marginTop: 8,
-    x: axis("x", 0),
-    y: axis("y", 1),
+    x: axis("x"),
+    y: axis("y"),
     marks: panel.series.flatMap(marks),
     ariaLabel: `A plot of ${panel.ylabel || "y"} against ${panel.xlabel || "x"}`,
   });
