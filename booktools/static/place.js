@@ -1,4 +1,4 @@
-// Back, Forward and reloading return to the reader's place, with folds and sliders as they were, and a
+// Back, Forward and reloading return to the reader's place, with folds and figures as they were, and a
 // link into a closed fold opens it. Browsers keep only a distance from the top, which they apply before
 // the maths is typeset and with every fold closed. A place here is a block and its height on screen.
 {
@@ -18,7 +18,8 @@
     const block = blocks.findIndex((each) => !folded(each) && top(each) > 0);
     const folds = all("details").map((fold) => Number(fold.open));
     const settings = all(INPUTS).map((input) => input[setting(input)]);
-    const place = { folds, settings, block, offset: block < 0 ? -scrollY : top(blocks[block]) };
+    const live = all(".iccl-live").map((figure) => figure.state);
+    const place = { folds, settings, live, block, offset: block < 0 ? -scrollY : top(blocks[block]) };
     sessionStorage.setItem(entry, JSON.stringify(place));
   };
 
@@ -52,7 +53,9 @@
   };
 
   addEventListener("DOMContentLoaded", async () => {
-    setSliders(arrive()?.settings ?? []);
+    const { settings = [], live = [] } = arrive() ?? {};
+    setSliders(settings);
+    all(".iccl-live").forEach((figure, index) => figure.restore(live[index]));
     // Hold the place while the page grows, unless the reader moves first.
     const growth = new ResizeObserver(() => goToPlace());
     const release = () => {
@@ -77,7 +80,8 @@
     for (const input of all(INPUTS)) [input.defaultValue, input.defaultChecked] = [input.value, input.checked];
   });
   addEventListener("scroll", save);
-  addEventListener("change", save);
+  addEventListener("pagehide", save);
+  document.addEventListener("visibilitychange", save); // a phone may discard a hidden tab without notice
   document.addEventListener("toggle", oncePerFrame(save), true);
   addEventListener("click", (event) => {
     save();

@@ -103,7 +103,7 @@ _PLAYGROUND = _Live(
         "tilt": 0.5,
         "norm": 1.9,  # the means' Λ⁻¹-weighted norm; once whitened, the first is at angle `phase`
         "phase": 1.25,
-        "seed": 1,  # of the test prompt; the training sample has seed 0
+        "seed": 38,  # the most typical of 101 prompts, by the rule in tests/site/typical.js
         "prompts": 1500,
         "steps": 2000,
     },
@@ -119,8 +119,9 @@ _STEP_SIZE = _Live(
     scripts=("mixtures.js", "controls.js", "step_size.js"),
     opening={
         "variance": 5,
-        "multiple": 2**3,  # the step size, in units of 1/ℓ
+        "shareOfFastest": 0.9,  # the step size, over the one that converges fastest
         "trainingLength": 100,
+        "seed": 14,  # the most typical of 101 samples, by the rule in tests/site/typical.js
         "prompts": 1000,
         "steps": 240,
     },

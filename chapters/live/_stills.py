@@ -11,7 +11,7 @@ from torch import Tensor
 import iccl
 from iccl.figures import style
 
-REACH = 5.5  # the plane is shown from −REACH to REACH
+REACH = 6  # the plane is shown from −REACH to REACH
 
 
 def opening_task(opening: dict[str, Any]) -> tuple[Tensor, Tensor]:
@@ -32,8 +32,14 @@ def _boundaries(axes: Axes, ticks: Tensor, scores: Tensor, **options: Any) -> No
         axes.contour(ticks, ticks, lead, [0], colors=style.INK, **options)
 
 
+@torch.no_grad()
+def _error(predictor: iccl.Predictor, prompt: iccl.Prompts) -> float:
+    guess = predictor(prompt.examples, prompt.labels, prompt.queries)
+    return float((guess - prompt.posterior).abs().sum(-1).mean() / 2)
+
+
 def playground(opening: dict[str, Any]) -> list[Axes]:
-    """The trained layer and LDA on one prompt, against the Bayes rule."""
+    """The trained layer and LDA against the Bayes rule, on the prompt of median error."""
     means, covariance = opening_task(opening)
     c = opening["classes"]
     tasks = iccl.GaussianMixtures(dim=2, classes=c, covariance=covariance)
@@ -44,9 +50,12 @@ def playground(opening: dict[str, Any]) -> list[Axes]:
         use_symmetry=True,
         prompts=40_000,
     )
-    prompt = iccl.FixedTask(means, covariance=covariance).sample(
-        prompts=1, prompt_length=opening["testLength"], queries=4000, seed=opening["seed"]
-    )
+    task = iccl.FixedTask(means, covariance=covariance)
+    candidates = [
+        task.sample(prompts=1, prompt_length=opening["testLength"], queries=4000, seed=seed)
+        for seed in range(101)
+    ]
+    prompt = sorted(candidates, key=lambda each: _error(run.model, each))[len(candidates) // 2]
     reach = max(REACH, 1.03 * float(prompt.examples.abs().max()))
     ticks = torch.linspace(-reach, reach, 240, dtype=torch.float64)
     grid = torch.cartesian_prod(ticks, ticks).flip(1)
@@ -58,9 +67,8 @@ def playground(opening: dict[str, Any]) -> list[Axes]:
     panels: list[Axes] = []
     for name, predictor in predictors.items():
         with torch.no_grad():
-            guess = predictor(prompt.examples, prompt.labels, prompt.queries)
             field = predictor(prompt.examples, prompt.labels, grid[None])[0]
-        error = float((guess - prompt.posterior).abs().sum(-1).mean() / 2)
+        error = _error(predictor, prompt)
         axes = style.panel(title=f"{name}: error {error:.3f}", size="tall", grid=False)
         tint = style.class_tint(field.view(len(ticks), len(ticks), c).numpy())
         axes.imshow(tint, extent=(-reach, reach, -reach, reach), origin="lower")
@@ -84,7 +92,7 @@ def step_size(opening: dict[str, Any]) -> list[Axes]:
     objective = iccl.Objective(sample, symmetry=variances)
     best = objective.solve()
     curvatures = torch.linalg.eigvalsh(best.hessian)
-    step = 0.9 * 2 / float(curvatures.sum())  # a little under this sample's fastest step
+    step = opening["shareOfFastest"] * 2 / float(curvatures.sum())
     iterates = [torch.zeros(2, 2, dtype=torch.float64)]
     for _ in range(opening["steps"]):
         iterates.append(iterates[-1] - step * objective.gradient(iterates[-1]))

@@ -31,8 +31,11 @@ function say(element, html) {
   if (element.said !== html) element.innerHTML = element.said = html;
 }
 
-/** Builds the figure's frame. `refresh` asks for one call of `draw` before the next paint. */
-function frame(el, { label, colours, html, draw }) {
+/**
+ * Builds the figure's frame. `refresh` asks for one call of `draw` before the next paint.
+ * `state` is all that the reader has set, as plain data, which the site saves and restores on Back.
+ */
+function frame(el, { label, colours, html, state, draw }) {
   const root = append(el, `<div class="iccl-live" role="group" aria-label="${label}">${html}</div>`);
   for (const [name, [light, dark]] of Object.entries(colours)) {
     root.style.setProperty(`--${name}-on-light`, light);
@@ -48,7 +51,13 @@ function frame(el, { label, colours, html, draw }) {
     root.setAttribute("aria-busy", true);
     pending ||= requestAnimationFrame(paint);
   };
+  root.state = state;
+  root.restore = (saved) => {
+    Object.assign(state, saved);
+    refresh();
+  };
   new ResizeObserver(refresh).observe(root);
+  addEventListener("pageshow", refresh); // WebKit resets the controls of a page that it kept in memory.
   refresh();
   return { root, find: (selector) => root.querySelector(selector), refresh };
 }
@@ -71,7 +80,7 @@ function mount(selector, render, settings) {
 /** A slider over a list of values. Returns the function that shows a value on it. */
 function slider(parent, { label, values, format = grouped, change }) {
   const row = append(parent, `<label class="live-slider"><span>${label}</span>
-    <input type="range" min="0" max="${values.length - 1}"><b aria-hidden="true"></b></label>`);
+    <input type="range" min="0" max="${values.length - 1}" autocomplete="off"><b aria-hidden="true"></b></label>`);
   const [, input, readout] = row.children;
   input.addEventListener("input", () => change(values[input.value]));
   return (value, words = format(value)) => {
@@ -105,6 +114,18 @@ function axes({ at, left, right, top, bottom }, xTicks, yTicks, title) {
   return [...rows, ...columns, path("axis", `M${left},${top}V${bottom}H${right}`), name].join("");
 }
 
+/** How many pixels to add to the radius of each knob, so that it shows around the later ones, which lie on top. */
+function knobGrowth(centres) {
+  const RIM = 10;
+  const growth = centres.map(() => 0);
+  for (let k = centres.length - 2; k >= 0; k--) {
+    for (let above = k + 1; above < centres.length; above++) {
+      growth[k] = Math.max(growth[k], growth[above] + RIM - length(minus(centres[k], centres[above])));
+    }
+  }
+  return growth;
+}
+
 /** A point moved by mouse, finger or arrow keys. Returns the function that puts it in place. */
 function handle(parent, { name, colour, nudge, move }) {
   const knob = append(parent, `<div class="live-handle" tabindex="0" role="application"
@@ -126,12 +147,13 @@ function handle(parent, { name, colour, nudge, move }) {
     event.stopPropagation(); // The site turns the page on an arrow key, and JupyterLab changes cell.
     move(plus(point, times(nudge, way[event.key])));
   });
-  return (where, view) => {
+  return (where, view, growth = 0) => {
     knob.hidden = !where;
     if (!where) return;
     [point, unit] = [where, view.unit];
     const [x, y] = view.at(point);
     Object.assign(knob.style, { left: `${x}px`, top: `${y}px` });
+    knob.style.setProperty("--growth", `${growth}px`);
     const place = point.map((v) => fixed(v, 2)).join(", ");
     knob.setAttribute("aria-label", `${name}, at (${place}). Drag it or use the arrow keys.`);
   };

@@ -1,6 +1,6 @@
 // Draws a classifier on the plane: its probabilities, its boundaries and the prompt it was given.
 
-const REACH = 5.5; // The plane is shown from −REACH to REACH.
+const REACH = 6; // The plane is shown from −REACH to REACH.
 const PIXELS = 96; // Probabilities are computed on a grid this wide; the browser smooths it.
 
 /** Colours each point by its likely classes: clear where all are equal, deep where one is sure. */
@@ -81,11 +81,13 @@ function drawPlane(element, rule, { means, covariance, examples, bayes, norm, ti
     return path("examples", markers, `${shades(colours[k])}; stroke-width: ${size / 3}`);
   });
   const spreads = means.map((mean, k) => path("spread", ellipse(view, covariance, mean, 1), shades(colours[k])));
+  const ring = norm ? ellipse(view, covariance, [0, 0], norm) : "";
   paintProbabilities(element.querySelector("canvas"), rule, tints);
   element.querySelector("svg").innerHTML = [
     ...clouds,
     ...spreads,
-    norm ? path("ring", ellipse(view, covariance, [0, 0], norm)) : "",
+    path("halo", ring),
+    path("ring", ring),
     path("truth", lines(bayes)),
     path("boundary", lines(rule)),
     path("origin", disc(view.at([0, 0]), 2.5)),

@@ -22,6 +22,9 @@ export function* descend(summary) {
 /** Logits SWq. There is no bias, so every boundary passes through the origin. */
 const transformerRule = (W, prompt) => classRows(prompt).map((s) => [...apply(transpose(W), s), 0]);
 
+/** The weight cΛ⁻¹, with which the layer does what LDA does on a long prompt. */
+const ldaWeight = (classes, covariance) => inverse(covariance).map((row) => times(classes, row));
+
 /** The Bayes rule with the prompt's class averages for the means. */
 const ldaRule = ({ counts, sums }, covariance) =>
   bayesRule(sums.map((sum, k) => counts[k] && times(1 / counts[k], sum)), covariance);
@@ -69,34 +72,50 @@ function spaceMeansEvenly(state) {
   equaliseNorms(state);
 }
 
-/** The test prompt and queries. The seed fixes the noise, so points follow their mean. */
-function sceneOf(state) {
-  const { means, classes } = state;
-  const covariance = covarianceOf(state);
+/** Labelled points of a task. The seed fixes the labels and the noise, so points follow their mean. */
+function drawExamples(means, covariance, count, seed) {
+  const { uniform, normal } = randomSource(seed);
   const root = squareRoot(covariance);
-  const bayes = bayesRule(means, covariance);
-  const draw = (count, { uniform, normal }) => range(count).map(() => {
-    const label = Math.floor(classes * uniform());
+  return range(count).map(() => {
+    const label = Math.floor(means.length * uniform());
     return { label, point: plus(means[label], apply(root, normal())) };
   });
-  const examples = draw(state.testLength, randomSource(state.seed));
-  const queries = draw(QUERIES, randomSource(-1));
-  for (const query of queries) query.posterior = probabilities(bayes, ...query.point);
-  const prompt = { counts: means.map(() => 0), sums: means.map(() => [0, 0]) };
+}
+
+function drawQueries(means, covariance, count) {
+  const bayes = bayesRule(means, covariance);
+  const withPosterior = ({ point }) => ({ point, posterior: probabilities(bayes, ...point) });
+  return drawExamples(means, covariance, count, -1).map(withPosterior);
+}
+
+function countsAndSums(examples, classes) {
+  const [counts, sums] = [range(classes).map(() => 0), range(classes).map(() => [0, 0])];
   for (const { label, point } of examples) {
-    prompt.counts[label]++;
-    prompt.sums[label] = plus(prompt.sums[label], point);
+    counts[label]++;
+    sums[label] = plus(sums[label], point);
   }
+  return { counts, sums };
+}
+
+/** The task, the test prompt and the queries. */
+function sceneOf(state) {
+  const { means } = state;
+  const covariance = covarianceOf(state);
+  const bayes = bayesRule(means, covariance);
+  const examples = drawExamples(means, covariance, state.testLength, state.seed);
+  const queries = drawQueries(means, covariance, QUERIES);
+  const prompt = countsAndSums(examples, state.classes);
   const norms = means.map((mean) => normOf(mean, state));
   const equal = norms.every((norm) => near(norm, norms[0]));
   return { means, covariance, bayes, examples, queries, prompt, norms, equal, norm: equal && norms[0] };
 }
 
-/** A training run on the state's c, Λ and N. `reach(t)` descends toward step t for a moment. */
-function startRun(state) {
-  const { classes, prompts, trainingLength: promptLength } = state;
-  const covariance = covarianceOf(state);
-  const summary = sampleSummary({ classes, covariance, prompts, promptLength, seed: 0 });
+const trainingOf = (state) =>
+  ({ classes: state.classes, covariance: covarianceOf(state), promptLength: state.trainingLength, prompts: state.prompts });
+
+/** A training run. `reach(t)` descends toward step t for a moment. */
+function startRun(training) {
+  const summary = sampleSummary({ ...training, seed: 0 });
   const descent = descend(summary);
   const iterates = [descent.next().value];
   const reach = (t) => {
@@ -104,7 +123,7 @@ function startRun(state) {
     while (iterates.length <= until) iterates.push(descent.next().value);
     return Math.min(t, iterates.length - 1);
   };
-  return { summary, classes, covariance, promptLength, iterates, reach };
+  return { training, summary, iterates, reach };
 }
 
 function drawHistory(element, history, lda, steps) {
@@ -124,19 +143,12 @@ function drawHistory(element, history, lda, steps) {
 
 // The status is a sentence on each of the weights, the norms and the prompt, computed from what is drawn.
 
-/** How far W is from cΛ⁻¹, as a share of it, once the noise is whitened. */
-function shortfall(W, { classes, covariance }) {
-  const root = squareRoot(covariance);
-  const columns = root.map((column) => times(1 / classes, apply(root, apply(W, column))));
-  return Math.hypot(...minus(columns[0], [1, 0]), ...minus(columns[1], [0, 1])) / Math.SQRT2;
-}
-
-function aboutWeights(state, run, t, running) {
-  const [W, train] = [symbol("W"), "Press <b>Train</b>."];
+function aboutWeights(state, { covariance, prompt, queries }, t, running, error) {
+  const [W, train, { training }] = [symbol("W"), "Press <b>Train</b>.", state];
   const misfits = [
-    !same(run.covariance, covarianceOf(state)) && "another Λ (dotted)",
-    run.classes !== state.classes && `${symbol("c")}&nbsp;=&nbsp;${run.classes}`,
-    run.promptLength !== state.trainingLength && `${symbol("N")}&nbsp;=&nbsp;${grouped(run.promptLength)}`,
+    !same(training.covariance, covariance) && "another Λ (dotted)",
+    training.classes !== state.classes && `${symbol("c")}&nbsp;=&nbsp;${training.classes}`,
+    training.promptLength !== state.trainingLength && `${symbol("N")}&nbsp;=&nbsp;${grouped(training.promptLength)}`,
   ].filter(Boolean);
   const other = new Intl.ListFormat("en-GB").format(misfits);
   if (running && other) return `<b>Training</b>, but still for ${other}.`;
@@ -145,10 +157,10 @@ function aboutWeights(state, run, t, running) {
   const partly = t < state.steps ? "partly " : "";
   if (other) return `<b>${W} was ${partly}trained for ${other}.</b> ${train}`;
   if (partly) return `${W} is partly trained. Move ${symbol("t")} to see it learn.`;
-  const gap = shortfall(run.iterates[t], run);
   const fixedW = `${W} is fixed, and trained for this Λ, ${symbol("c")} and ${symbol("N")}`;
-  if (gap < 0.25) return `${fixedW}.`;
-  return `${fixedW}, but is ${fixed(100 * gap, 0)}% from the ideal.`;
+  const withLda = inferenceError(transformerRule(ldaWeight(state.classes, covariance), prompt), queries);
+  if (error < withLda + 0.05) return `${fixedW}.`;
+  return `${fixedW}. With LDA’s weight, ${symbol("c")}Λ⁻¹, the error would be ${fixed(withLda, 3)}.`;
 }
 
 function aboutNorms({ norms, equal }, locked) {
@@ -160,11 +172,11 @@ function aboutNorms({ norms, equal }, locked) {
 }
 
 /** Compares the error with that of the same W on an endless prompt, whose S has rows μ_k / c. */
-function aboutLuck({ means, prompt, queries }, W, error) {
+function aboutNoise({ means, prompt, queries }, W, error) {
   const endless = inferenceError(transformerRule(W, { counts: means.map(() => 1), sums: means }), queries);
   const [low, high] = [Math.min(error, endless), Math.max(error, endless)];
   if (high < 1.5 * low || high < low + 0.01) return "";
-  return `<b>This prompt’s luck ${error > endless ? "hurts" : "helps"}</b> (class counts
+  return `<b>Sampling noise ${error > endless ? "adds to the error" : "happens to help"}</b> (class counts
     ${prompt.counts.join(", ")}): as ${symbol("M")}&nbsp;→&nbsp;∞ the error is ${fixed(endless, 3)}.`;
 }
 
@@ -191,7 +203,7 @@ const PAGE = `
   <div class="live-actions">
     <button type="button" class="live-train">Train</button>
     <button type="button" class="live-redraw">New prompt</button>
-    <label class="live-switch"><input type="checkbox" checked>Equal norms</label>
+    <label class="live-switch"><input type="checkbox" checked autocomplete="off">Equal norms</label>
     <button type="button" class="live-reset">Reset</button>
     <div class="live-status" role="status"></div>
   </div>
@@ -207,15 +219,17 @@ const PAGE = `
 function render(el, settings) {
   const { label, colours, classColours, classTints, opening } = settings;
   const stops = [...new Set(range(61).map((i) => Math.round((opening.steps + 1) ** (i / 60) - 1)))];
-  const { root, find, refresh } = frame(el, { label, colours, html: PAGE, draw });
-  const firstRun = startRun(opening);
   const state = {};
-  let run;
+  const { root, find, refresh } = frame(el, { label, colours, html: PAGE, state, draw });
+  const firstRun = startRun(trainingOf(opening));
+  let run = firstRun;
+  let began = 0; // When Train was pressed, for as long as that training is being shown.
 
   function reset() {
-    Object.assign(state, structuredClone(opening), { locked: true, step: opening.steps, began: 0, moved: "" });
+    const first = { training: firstRun.training, step: opening.steps, locked: true, moved: "" };
+    Object.assign(state, structuredClone(opening), first);
     spaceMeansEvenly(state);
-    run = firstRun;
+    [run, began] = [firstRun, 0];
   }
   reset();
 
@@ -236,12 +250,12 @@ function render(el, settings) {
       () => spaceMeansEvenly(state), "The means were spaced afresh."),
     testLength: control("testLength", `Test length ${symbol("M")}`, LENGTHS),
     trainingLength: control("trainingLength", `Training length ${symbol("N")}`, LENGTHS),
-    step: control("step", `Step ${symbol("t")}`, stops, () => (state.began = 0)),
+    step: control("step", `Step ${symbol("t")}`, stops, () => (began = 0)),
   };
   find(".live-train").onclick = act(() => {
-    run = startRun(state);
+    state.training = trainingOf(state);
     state.step = state.steps;
-    state.began = matchMedia("(prefers-reduced-motion: reduce)").matches ? 0 : performance.now();
+    began = matchMedia("(prefers-reduced-motion: reduce)").matches ? 0 : performance.now();
   });
   find(".live-redraw").onclick = act(() => state.seed++);
   find(".live-reset").onclick = act(reset);
@@ -273,13 +287,11 @@ function render(el, settings) {
   }));
 
   function draw() {
-    if (state.began) {
-      const progress = clamp((performance.now() - state.began - PAUSE_MS) / TRAINING_MS, 0, 1);
-      state.step = Math.round((state.steps + 1) ** progress - 1);
-    }
-    const t = run.reach(state.step);
-    if (t === state.steps) state.began = 0;
-    const running = state.began > 0 || t < state.step;
+    if (run.training !== state.training) run = startRun(state.training);
+    const progress = clamp((performance.now() - began - PAUSE_MS) / TRAINING_MS, 0, 1);
+    const t = run.reach(began ? Math.round((state.steps + 1) ** progress - 1) : state.step);
+    if (t === state.steps) began = 0;
+    const running = t < state.step;
     if (running) refresh();
 
     const scene = { ...sceneOf(state), colours: classColours, tints: classTints };
@@ -288,7 +300,8 @@ function render(el, settings) {
     const errors = {};
     for (const [name, rule] of Object.entries(rules)) {
       const view = drawPlane(find(`.${name} .live-plane`), rule, scene);
-      handles[name].forEach((place, k) => place(state.means[k], view));
+      const growth = knobGrowth(state.means.map(view.at));
+      handles[name].forEach((place, k) => place(state.means[k], view, growth[k]));
       errors[name] = inferenceError(rule, scene.queries);
       say(find(`.${name} .live-score b`), fixed(errors[name], 3));
       find(`.${name} .live-plane svg`).ariaLabel = `${find(`.${name} b`).textContent}: class
@@ -304,9 +317,9 @@ function render(el, settings) {
     say(find(".live-weight > :last-child"), W.flat().map((w) => `<span>${fixed(w, 2)}</span>`).join(""));
 
     const pad = scales(shape, [-1.6, 1.6], [-1.6, 1.6]);
-    const stale = !same(run.covariance, scene.covariance);
+    const stale = !same(state.training.covariance, scene.covariance);
     shape.querySelector("svg").innerHTML = path("blob", ellipse(pad, scene.covariance, [0, 0], 1)) +
-      (stale ? path("ring", ellipse(pad, run.covariance, [0, 0], 1)) : "") +
+      (stale ? path("ring", ellipse(pad, state.training.covariance, [0, 0], 1)) : "") +
       path("axis", polyline([axesOf(state)[0], [0, 0], axesOf(state)[1]].map(pad.at)));
     axesOf(state).forEach((end, i) => axisHandles[i](end, pad));
 
@@ -314,10 +327,10 @@ function render(el, settings) {
     find(".live-switch input").checked = state.locked;
     find(".key-ring").style.visibility = scene.equal ? "" : "hidden";
     say(find(".live-status"), [
-      aboutWeights(state, run, t, running),
+      aboutWeights(state, scene, t, running, errors.transformer),
       aboutNorms(scene, state.locked),
       state.moved,
-      running ? "" : aboutLuck(scene, W, errors.transformer),
+      running ? "" : aboutNoise(scene, W, errors.transformer),
       aboutEdge(scene),
     ].filter(Boolean).map((sentence) => `<span>${sentence}</span>`).join(" "));
     root.shown = { ...scene, rules, errors, weight: W, step: t, summary: run.summary, iterates: run.iterates };

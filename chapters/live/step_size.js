@@ -41,9 +41,9 @@ function diagonalLoss(summary) {
 }
 
 /** The sample's loss surface: its minimiser by Newton's method, and the curvatures there. */
-function landscape({ variance, prompts, trainingLength: promptLength }) {
+function landscape({ variance, prompts, trainingLength: promptLength, seed }) {
   const covariance = [[1, 0], [0, variance]];
-  const half = sampleSummary({ classes: 2, covariance, prompts, promptLength, seed: 0 });
+  const half = sampleSummary({ classes: 2, covariance, prompts, promptLength, seed });
   const summary = [...half, ...half.map(mirrored)];
   const evaluate = diagonalLoss(half);
   let minimiser = [0, 0];
@@ -53,14 +53,13 @@ function landscape({ variance, prompts, trainingLength: promptLength }) {
   }
   const [[a, b], [, d]] = evaluate(minimiser).hessian;
   const curvatures = [-1, 1].map((sign) => (a + d) / 2 + sign * Math.hypot((a - d) / 2, b));
-  const contours = levelSets(evaluate, minimiser);
   const ell = smoothness(summary);
   const [best, edge] = [(2 * ell) / total(curvatures), (2 * ell) / curvatures[1]]; // In units of 1/ℓ.
-  return { summary, evaluate, minimiser, curvatures, contours, smoothness: ell, best, edge };
+  return { summary, evaluate, minimiser, curvatures, smoothness: ell, best, edge };
 }
 
 /** The loss is convex, so a ray from the minimiser meets each level once: find where, by Newton. */
-function levelSets(evaluate, minimiser) {
+function levelSets({ evaluate, minimiser }) {
   const { loss: least, hessian } = evaluate(minimiser);
   const stretch = inverse(squareRoot(hessian));
   const rays = range(48).map((i) => {
@@ -195,10 +194,25 @@ const PAGE = `
 
 function render(el, settings) {
   const { label, colours, opening } = settings;
-  const state = { ...opening, start: [0, 0] };
-  const { root, find, refresh } = frame(el, { label, colours, html: PAGE, draw });
+  const state = {};
+  const { root, find, refresh } = frame(el, { label, colours, html: PAGE, state, draw });
   const surfaces = {};
-  const current = () => (surfaces[state.variance] ??= landscape(state));
+
+  function current() {
+    if (!surfaces[state.variance]) {
+      const surface = landscape(state);
+      surfaces[state.variance] = { ...surface, contours: levelSets(surface) };
+    }
+    return surfaces[state.variance];
+  }
+
+  function reset() {
+    Object.assign(state, opening, { start: [0, 0] });
+    state.multiple = opening.shareOfFastest * current().best;
+    refresh();
+  }
+  reset();
+
   const set = (name) => (value) => { state[name] = value; refresh(); };
 
   const showStep = slider(find(".live-sliders"), {
@@ -216,7 +230,7 @@ function render(el, settings) {
   });
   find(".live-safe").onclick = () => set("multiple")(1);
   find(".live-best").onclick = () => set("multiple")(current().best);
-  find(".live-reset").onclick = () => { Object.assign(state, opening, { start: [0, 0] }); refresh(); };
+  find(".live-reset").onclick = reset;
 
   function draw() {
     const surface = current();

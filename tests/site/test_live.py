@@ -1,14 +1,16 @@
 """The live figures in a browser: their numbers against iccl's, and their controls."""
 
 import base64
+import functools
 import itertools
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from scipy import linalg, stats
+from scipy import stats
 
 import iccl
 from booktools import ROOT
@@ -68,8 +70,8 @@ CONTRASTS = """() => {
       0.7152 * linear(data[4 * i + 1]) + 0.0722 * linear(data[4 * i + 2]));
   };
   const paper = getComputedStyle(document.querySelector(".iccl-live")).backgroundColor;
-  const marks = document.querySelectorAll("path, text, .live-handle:not([hidden]) > span");
-  return [...marks].map((mark) => {
+  const marks = "path:not(.halo), text, .live-handle:not([hidden]) > span";
+  return [...document.querySelectorAll(marks)].map((mark) => {
     const style = getComputedStyle(mark);
     const canvas = mark.closest(".live-plane")?.querySelector("canvas");
     fill(paper);
@@ -101,38 +103,50 @@ def outputs():
 
 
 @pytest.fixture(scope="module")
-def tabs(browser):
-    """One tab for each kind of device, since a new tab costs more than most tests."""
-    opened, problems = {}, []
+def tabs(browser, outputs, tmp_path_factory):
+    """One tab for each figure and device, since opening and training cost more than most tests."""
+    problems = []
 
-    def tab(options):
-        if (key := repr(options)) not in opened:
-            page = opened[key] = browser.new_page(**{"reduced_motion": "reduce"} | options)
-            page.on("pageerror", lambda error: problems.append(error))
-            page.on("console", lambda message: problems.append(message.text))
-            page.on("request", lambda r: r.url.endswith("/page.html") or problems.append(r.url))
-            page.add_init_script(SETTLE)
-        return opened[key]
+    @functools.cache
+    def tab(*names, phone=False, motion="reduce"):
+        page = browser.new_page(reduced_motion=motion, **(PHONE if phone else {}))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("request", lambda r: r.url.endswith("/page.html") or problems.append(r.url))
+        page.add_init_script(SETTLE)
+        file = tmp_path_factory.mktemp("live") / "page.html"
+        file.write_text(HOST + "".join(outputs[n]["text/html"] for n in names), encoding="utf-8")
+        page.goto(file.as_uri())
+        return page
 
     return tab, problems
 
 
 @pytest.fixture
-def visit(tabs, outputs, tmp_path):
-    """Opens figures from a file. An error or a request for anything else fails the test."""
+def visit(tabs):
+    """Shows figures as they open. An error or a request for anything else fails the test."""
     tab, problems = tabs
     problems.clear()
 
-    def open_page(*names, **options):
-        file = tmp_path / "page.html"
-        file.write_text(HOST + "".join(outputs[n]["text/html"] for n in names), encoding="utf-8")
-        page = tab(options)
-        page.goto(file.as_uri())
+    def open_page(*names, **device):
+        page = tab(*names, **device)
+        page.evaluate("document.querySelector('.live-reset').click(); scrollTo(0, 0)")
         settle(page)
         return page
 
     yield open_page
     assert not problems
+
+
+@pytest.fixture
+def call(tabs):
+    """Calls a function that a module exports, with no figure drawn."""
+    script = """async ([source, name, argument]) => {
+      const module = await import(`data:text/javascript,${encodeURIComponent(source)}`);
+      return JSON.stringify(module[name](argument));
+    }"""
+    tab, _ = tabs
+    return lambda *arguments: json.loads(tab().evaluate(script, arguments))
 
 
 def settle(page):
@@ -243,17 +257,20 @@ def test_the_still_shows_the_task_that_the_playground_opens_on(visit):
         assert_close(actual, expected)
 
 
+@pytest.mark.parametrize(
+    ("figure", "rule"), [(live._PLAYGROUND, "typicalPrompt"), (live._STEP_SIZE, "typicalSample")]
+)
+def test_a_figure_opens_on_the_seed_that_its_rule_chooses(call, figure, rule):
+    rules = Path(__file__).with_name("typical.js").read_text(encoding="utf-8")
+    assert figure.opening["seed"] == call(figure.module + rules, rule, figure.opening)
+
+
 @pytest.mark.parametrize(("classes", "length"), [(2, 5), (3, 100), (5, 20)])
-def test_the_sampler_has_the_law_of_iccls(visit, classes, length):
+def test_the_sampler_has_the_distribution_of_iccls(call, classes, length):
     covariance, prompts = [[1.6, -0.6], [-0.6, 0.5]], 20_000
     options = {"classes": classes, "covariance": covariance, "prompts": prompts}
-    drawn = visit("step_size").evaluate(
-        """async ([source, options]) => {
-          const module = await import(`data:text/javascript,${encodeURIComponent(source)}`);
-          return JSON.stringify(module.sampleSummary(options));
-        }""",
-        [live._STEP_SIZE.module, options | {"promptLength": length, "seed": 0}],
-    )
+    options |= {"promptLength": length, "seed": 0}
+    drawn = call(live._STEP_SIZE.module, "sampleSummary", options)
     tasks = iccl.GaussianMixtures(dim=2, classes=classes, covariance=covariance)
     theirs = tasks.sample(prompts=prompts, prompt_length=length, seed=0).summarise()
 
@@ -266,7 +283,7 @@ def test_the_sampler_has_the_law_of_iccls(visit, classes, length):
         single = [s.counts, s.sums.flatten(1), s.queries[:, 0], s.query_labels, s.posterior[:, 0]]
         return torch.cat(single + joint + own, 1).numpy()
 
-    ours = statistics(as_summary(json.loads(drawn)))
+    ours = statistics(as_summary(drawn))
     p_values = stats.ks_2samp(ours, statistics(theirs), method="asymp").pvalue
     assert p_values.min() > 1e-3 / len(p_values)
 
@@ -368,17 +385,33 @@ def numbers(words):
     return [float(x) for x in re.findall(r"-?\d+\.\d+", words.replace("−", "-"))]
 
 
+def assert_typical(page):
+    """The error is within a factor of two of its median over iccl's own prompts of that task."""
+    means, covariance, weight, errors = shown(page, "means", "covariance", "weight", "errors")
+    task = iccl.FixedTask(means, covariance=covariance)
+    prompts = task.sample(prompts=101, prompt_length=500, queries=200, seed=0)
+    model = iccl.OneLayerTransformer(dim=2, classes=3, weight=tensor(weight))
+    guess = model(prompts.examples, prompts.labels, prompts.queries).detach()
+    median = float((guess - prompts.posterior).abs().sum(-1).mean(-1).median() / 2)
+    assert median / 2 < errors["transformer"] < 2 * median
+
+
 def test_first_experiment_the_transformer_follows_each_mean(visit):
-    suggested("index", "**Drag a class mean** around the dotted ring. The transformer follows")
+    suggested("index", "around the dotted ring. The transformer follows", "two means are close")
     page = visit("playground")
-    weight, rules = shown(page, "weight", "rules")
-    for k, angle in itertools.product(range(3), (-1, 1)):
+    weight, rules, first = shown(page, "weight", "rules", "errors")
+    assert_typical(page)
+    for k, angle in itertools.product(range(3), (-2, -0.9, 0.9, 2)):  # ±2 is beside another mean
         click(page, "Reset")
         drag_around_the_ring(page, k, angle)
         errors, queries, now = shown(page, "errors", "queries", "weight")
         assert now == weight
         assert errors["transformer"] < error_of(rules["transformer"], queries) / 2
         assert status(page).startswith("W is fixed, and trained for this Λ, c and N. The norms")
+        assert_typical(page)
+        if abs(angle) == 2:
+            assert errors["transformer"] > first["transformer"]
+            assert "Sampling noise adds to the error" in status(page)
 
 
 @pytest.mark.parametrize("axis", ["First", "Second"])
@@ -393,7 +426,7 @@ def test_second_experiment_training_mends_a_turned_ellipse(visit, axis):
     click(page, "Train")
     assert shown(page, "errors")["transformer"] < wrong["transformer"] / 3
     assert status(page).startswith("W is fixed")
-    assert "luck hurts (class counts 150, 156, 194)" in status(page)
+    assert_typical(page)
 
 
 def test_third_experiment_unequal_norms_defeat_the_transformer_and_not_lda(visit):
@@ -409,6 +442,7 @@ def test_third_experiment_unequal_norms_defeat_the_transformer_and_not_lda(visit
         errors, rules, bayes = shown(page, "errors", "rules", "bayes")
         assert "Unequal norms" in status(page)
         assert errors["transformer"] > 4 * errors["lda"]
+        assert_typical(page)
         corner = {}  # where the three classes tie
         for name, rule in (rules | {"bayes": bayes}).items():
             leads = np.diff(rule, axis=0)
@@ -428,8 +462,25 @@ def test_third_experiment_unequal_norms_defeat_the_transformer_and_not_lda(visit
         experiment(k, 0.5)
 
 
+def test_five_means_on_one_spot_can_each_be_seen_and_grabbed(visit):
+    page = visit("playground", phone=True)
+    slide(page, "Classes", 3)
+    equal_norms(page, False)
+    for k, mean in enumerate(shown(page, "means")):
+        drag(page, f"Mean of class {k}", mean, [0, 0])
+    assert_close(shown(page, "means"), 0, 0.1)
+    under_each_pixel = """(root) => {
+      const { x, y, width, height } = root.querySelector(".live-plane").getBoundingClientRect();
+      const at = (_, dx) => document.elementFromPoint(x + width / 2 + dx, y + height / 2);
+      return Array.from({ length: 60 }, at).filter((each) => each.matches(".live-handle > span"))
+        .map((knob) => knob.parentElement.ariaLabel);
+    }"""
+    pixels = " ".join(read(page, under_each_pixel))
+    assert min(pixels.count(f"Mean of class {k}") for k in range(5)) >= 5
+
+
 def test_the_status_says_training_exactly_while_the_weights_move(visit):
-    page = visit("playground", reduced_motion="no-preference")
+    page = visit("playground", motion="no-preference")
     frames = page.locator(".iccl-live").evaluate("""async (root) => {
       const frames = [];
       const watch = async (enough) => {
@@ -474,9 +525,6 @@ def playground_words(page, told, trained):
     assert ("W = 0" in words) == (not np.any(weight))
     assert ("partly trained" in words) == (0 < step < 2000)
     assert ("W is fixed" in words) == (step == 2000 and not misfits)
-    root = linalg.sqrtm(covariance)
-    gap = np.linalg.norm(root @ weight @ root / c - np.eye(2)) / 2**0.5
-    assert (f"{gap:.0%} from the ideal" in words) == ("W is fixed" in words and gap >= 0.25)
 
     norms = norms_of(means, covariance)
     equal = np.ptp(norms) < 1e-8
@@ -490,22 +538,27 @@ def playground_words(page, told, trained):
     x, y = tensor([[e["point"] for e in examples]]), [[e["label"] for e in examples]]
     q = tensor([[query["point"] for query in queries]])
     truth = iccl.FixedTask(means, covariance=covariance).draw_tasks(None, 1).posterior(q)
-    model = iccl.OneLayerTransformer(dim=2, classes=c, weight=tensor(weight))
-    error, endless = (
-        float((model(*prompt, q).detach() - truth).abs().sum(-1).mean() / 2)
-        for prompt in [(x, y), (tensor([means]), [list(range(c))])]
-    )
+
+    def error_with(weight, *prompt):
+        model = iccl.OneLayerTransformer(dim=2, classes=c, weight=weight)
+        return float((model(*prompt, q).detach() - truth).abs().sum(-1).mean() / 2)
+
+    error = error_with(tensor(weight), x, y)
+    endless = error_with(tensor(weight), tensor([means]), [list(range(c))])
     counts = ", ".join(map(str, np.bincount(y[0], minlength=c)))
-    for verb, high, low in [("hurts", error, endless), ("helps", endless, error)]:
-        sentence = f"luck {verb} (class counts {counts}): as M → ∞ the error is {endless:.3f}."
+    for verb, high, low in [("adds to the error", error, endless), ("to help", endless, error)]:
+        sentence = f"{verb} (class counts {counts}): as M → ∞ the error is {endless:.3f}."
         assert (sentence in words) == (verb in words) == (high >= max(1.5 * low, low + 0.01))
+    with_lda = error_with(c * tensor(covariance).inverse(), x, y)
+    differs = "W is fixed" in words and error >= with_lda + 0.05
+    assert (f"cΛ⁻¹, the error would be {with_lda:.3f}." in words) == ("cΛ⁻¹" in words) == differs
     far = int((x.abs() > _stills.REACH).any(-1).sum())
     assert re.findall(r"(\d+) far point", words) == [str(far)] * (far > 0)
     return words
 
 
 def test_the_playgrounds_words_hold_along_a_random_walk(visit):
-    page, rng = visit("playground", viewport=PHONE["viewport"]), np.random.default_rng(0)
+    page, rng = visit("playground", phone=True), np.random.default_rng(0)
     opening, height = picture(page), read(page, f"(root) => {HEIGHT}")
     told = {"c": 3, "M": 500, "N": 500, "locked": True}
     trained = told | {"Λ": shown(page, "covariance")}
@@ -543,10 +596,26 @@ def test_the_playgrounds_words_hold_along_a_random_walk(visit):
         else:
             assert "means were spaced" in words
         assert read(page, f"(root) => [{HEIGHT}, ({MISPLACED})()]") == [height, []]
-    for phrase in ["another Λ", "c = ", "N = ", "partly", "Unequal", "slid", "hurts", "far point"]:
+    for phrase in ["another Λ", "c = ", "N = ", "partly", "Unequal", "slid", "adds", "far point"]:
         assert phrase in heard
     click(page, "Reset")
     assert picture(page) == opening
+    slide(page, "Training", 0)  # short prompts leave W far from LDA's weight
+    click(page, "Train")
+    told = {"c": 3, "M": 500, "N": 5, "locked": True}
+    assert "LDA’s weight" in playground_words(page, told, told | {"Λ": shown(page, "covariance")})
+
+
+def test_the_step_size_figure_opens_on_a_typical_sample(visit):
+    [flat, steep], edge = shown(visit("step_size"), "curvatures", "edge")
+    tasks, found = iccl.GaussianMixtures(dim=2, classes=2, covariance=[1.0, 5.0]), []
+    for seed in range(101):
+        sample = tasks.sample_summary(prompts=1000, prompt_length=100, seed=seed)
+        objective = iccl.Objective(sample, symmetry=[1.0, 5.0])
+        least, most = torch.linalg.eigvalsh(objective.solve().hessian).tolist()
+        found.append([most / least, 2 * float(objective.smoothness()) / most])
+    low, high = np.quantile(found, [0.25, 0.75], axis=0)
+    assert (low < [steep / flat, edge]).all() and ([steep / flat, edge] < high).all()
 
 
 @pytest.mark.parametrize(("variance", "step"), [(0, 60), (8, 84), (16, 20), (28, 70)])
@@ -645,13 +714,13 @@ def step_size_words(page):
 
 
 def test_the_step_size_figures_words_hold_along_a_random_walk(visit):
-    page, rng = visit("step_size", viewport=PHONE["viewport"]), np.random.default_rng(0)
+    page, rng = visit("step_size", phone=True), np.random.default_rng(0)
     opening = picture(page)
     slide(page, "Variance", 2)
-    slide(page, "Step size", 90)  # a short run, whose last factor beats the fastest step's
+    slide(page, "Step size", 88)  # a short run, whose last factor beats the fastest step's
     assert "yet to reach" in step_size_words(page)
-    slide(page, "Variance", 22)
-    slide(page, "Step size", 83)  # within 0.2% of the edge
+    slide(page, "Variance", 26)
+    slide(page, "Step size", 78)  # within 0.3% of the edge
     step_size_words(page)
     moves = [
         lambda: slide(page, "Variance", rng.integers(29)),
@@ -686,6 +755,7 @@ def test_every_mark_has_a_contrast_of_three_in_both_themes(visit, name):
         else:  # the colour of a failure
             slide(page, "Step size", 120)
         settle(page)
+    page.evaluate("delete document.documentElement.dataset.theme")
 
 
 @pytest.mark.parametrize(("name", "count"), [("playground", 16), ("step_size", 6)])
@@ -708,7 +778,7 @@ def test_every_control_has_a_name_and_changes_the_picture_by_keyboard(visit, nam
     [("playground", "Mean of class 2"), ("playground", "First axis"), ("step_size", "Starting")],
 )
 def test_a_handle_follows_a_finger_and_the_page_stays_put(visit, name, label):
-    page = visit(name, **PHONE)
+    page = visit(name, phone=True)
     knob, before = page.get_by_label(label).first, picture(page)
     box = knob.bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
@@ -724,7 +794,7 @@ def test_a_handle_follows_a_finger_and_the_page_stays_put(visit, name, label):
 
 @pytest.mark.parametrize("name", FIGURES)
 def test_a_phone_shows_the_whole_figure_legibly(visit, name):
-    page = visit(name, **PHONE)
+    page = visit(name, phone=True)
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert (
         page.locator(".iccl-live").bounding_box()["height"] <= 667 - 60

@@ -16,6 +16,23 @@ STATE = """async (selector) => {
     top: all(selector).at(-1).getBoundingClientRect().top,
   };
 }"""
+#: What a live figure says and draws, and where its controls stand.
+DRAWN = """async (figure) => {
+  await checks.ready();
+  const all = (selector) => [...figure.querySelectorAll(selector)];
+  const controls = all("input").map((input) => [input.value, input.checked]);
+  return [figure.innerText, controls, all("path").map((path) => path.getAttribute("d"))];
+}"""
+#: The task changes both before and after the training.
+PLAYGROUND_KEYS = {
+    ".live-shape .live-handle": "ArrowUp",
+    ".live-train": "Enter",
+    ".live-slider input": "ArrowRight",
+    ".live-redraw": "Enter",
+    ".live-switch input": "Space",
+    ".live-plane .live-handle": "ArrowUp",
+}
+STEP_SIZE_KEYS = {".live-slider input": "ArrowLeft", ".live-handle": "ArrowUp"}
 OUTWARD = "a.reference[href*='.html#']"
 INWARD = "details.fold a.reference[href^='#']"
 
@@ -45,6 +62,28 @@ def test_back_returns_from_another_page(open_on_phone, base):
         link.tap()
     page.go_back()
     assert_returned(page, OUTWARD, before)
+    assert errors == []
+
+
+@pytest.mark.parametrize(
+    ("base", "name", "keys"),
+    [("under a sub-path", "index", PLAYGROUND_KEYS), ("from disk", "convergence", STEP_SIZE_KEYS)],
+    indirect=["base"],
+)
+def test_a_live_figure_survives_back_and_reload(open_on_phone, base, name, keys):
+    page, errors = open_on_phone(f"{base}/chapters/{name}.html")
+    figure = page.locator(".iccl-live")
+    opening = figure.evaluate(DRAWN)
+    for control, key in keys.items():
+        figure.locator(control).first.press(key)
+    before = figure.evaluate(DRAWN)
+    assert before != opening
+    page.goto(f"{base}/_static/favicon.svg")
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        assert figure.evaluate(DRAWN) == before
+    figure.get_by_role("button", name="Reset").press("Enter")
+    assert figure.evaluate(DRAWN) == opening
     assert errors == []
 
 
