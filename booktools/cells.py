@@ -1,6 +1,7 @@
 """A Sphinx extension that folds each experiment to one line, and shows a card without its call."""
 
 import ast
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from iccl_book._cells import statements
 Functions = dict[str, ast.FunctionDef]
 #: What one line holds on a wide screen. Further calls and settings wait inside the fold.
 MOST_CHARACTERS = 84
+#: A line that is too long breaks before a setting, a loop or another statement.
+BREAKS = re.compile(r"(?<=,) (?=\w+=)| (?=for )|(?<=;) (?!…)")
 
 
 class experiment(nodes.General, nodes.Element):
@@ -49,6 +52,16 @@ def _with_settings(statement: ast.Assign | ast.Expr, functions: Functions) -> st
     return ast.unparse(statement.value if calls else statement)
 
 
+def _one_by_one(
+    statement: ast.Assign | ast.Expr, functions: Functions
+) -> list[ast.Assign | ast.Expr]:
+    """A tuple or dictionary of calls, as a statement for each."""
+    match statement.value:
+        case ast.Tuple(elts=values) | ast.Dict(values=values) if _calls(statement, functions):
+            return [ast.Expr(value) for value in values]
+    return [statement]
+
+
 def summary(source: str, functions: Functions) -> str:
     """What stands for a cell: its settings and calls, or else its definitions or imports."""
     body = ast.parse(source).body
@@ -56,6 +69,7 @@ def summary(source: str, functions: Functions) -> str:
     if not steps:
         defined = [one.name for one in body if isinstance(one, ast.FunctionDef | ast.ClassDef)]
         return f"defines {', '.join(defined)}" if defined else "imports"
+    steps = [one for step in steps for one in _one_by_one(step, functions)]
     texts = {step: _with_settings(step, functions) for step in steps}
     first, *others = sorted(steps, key=lambda step: not _calls(step, functions))
     kept, room = {first}, MOST_CHARACTERS - len(texts[first])
@@ -94,7 +108,7 @@ def _fold_cells(app: Sphinx, doctree: nodes.document) -> None:
 
 
 def _open_html(writer: HTML5Translator, node: experiment) -> None:
-    calls = writer.encode(node["line"])
+    calls = " ".join(f"<span>{writer.encode(part)}</span>" for part in BREAKS.split(node["line"]))
     line = f"<summary><span>Experiment</span> <code>{calls}</code></summary>"
     writer.body.append(f'<details class="experiment">{line}')
 

@@ -176,9 +176,10 @@ def test_other_results_are_judged_or_refused_in_words(claim, notebook):
         ("y = {n: f(x, N=n) for n in (1, 2)}", "{n: f(x, N=n, rate=0.1) for n in (1, 2)}"),
         ("import a\nx = a.Tasks(5)\ny = f(x, 2)", "x = a.Tasks(5); f(x, 2, N=100)"),
         (f"x = {list(range(99))}\ny = f(x, 2)", "f(x, 2, N=100); …"),
+        ("y = {'a': f(x, 2), 'b': f(z, 3)}", "f(x, 2, N=100); f(z, 3, N=100)"),
         ("def g(): ...\nclass H: ...", "defines g, H"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_folded_experiment_shows_its_calls_and_settings(code, line):
     (f,) = ast.parse("def f(x, rate=0.1, *, N=100, other=None, seed=0): ...").body
