@@ -59,6 +59,8 @@ sphinx:
     napoleon_use_rtype: false
     bibtex_reference_style: author_year
     bibtex_default_style: plain
+    mathjax3_config:  # a size that is measured would depend on which fonts had loaded
+      chtml: {matchFontHeight: false, scale: 1.075}
     myst_heading_anchors: 0
     nb_merge_streams: true
     nb_render_markdown_format: myst

@@ -62,6 +62,22 @@ window.checks = (() => {
     return problems;
   };
 
+  // Every cell of a table is in view without scrolling, and whatever does scroll has a shadow to say so.
+  const outOfView = () => {
+    const scrolls = (element) =>
+      ["auto", "scroll"].includes(getComputedStyle(element).overflowX) && element.scrollWidth > element.clientWidth + 2;
+    const hidesCells = (table) => {
+      const edge = Math.min(innerWidth, table.parentElement.getBoundingClientRect().right);
+      return all("th, td", table).some((cell) => cell.getBoundingClientRect().right > edge + 2);
+    };
+    return [
+      ...outsideMaths("table").filter(hidesCells).map((table) => `a column is out of view: ${name(table)}`),
+      ...outsideMaths("*:not(svg *)")
+        .filter((each) => scrolls(each) && !getComputedStyle(each).backgroundImage.includes("gradient"))
+        .map((each) => `scrolls with no sign: ${name(each)}`),
+    ];
+  };
+
   // Panels are checked for 11 px when they are drawn, so here they need only be unshrunk.
   const legibility = () => [
     ...all(".iccl-panel img")
@@ -186,5 +202,5 @@ window.checks = (() => {
     while (document.querySelector("article [aria-busy=true]")) await new Promise(requestAnimationFrame);
   };
 
-  return { maths, overflow, legibility, sliderFit, labels, contrast, covered, paper, openCode, aim, ready };
+  return { maths, overflow, outOfView, legibility, sliderFit, labels, contrast, covered, paper, openCode, aim, ready };
 })();

@@ -9,7 +9,15 @@ from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from playwright.sync_api import Browser, ConsoleMessage, Page, Route, ViewportSize, sync_playwright
+from playwright.sync_api import (
+    Browser,
+    ConsoleMessage,
+    Page,
+    Request,
+    Route,
+    ViewportSize,
+    sync_playwright,
+)
 
 PHONE = ViewportSize(width=375, height=667)
 WIDE = ViewportSize(width=1360, height=900)
@@ -192,14 +200,26 @@ def on_paper(page: Page) -> list[str]:
 
 def in_browser(page: Page, errors: list[str]) -> dict[str, list[str]]:
     """Every check that needs a browser, by name. It uses up a page from :func:`visit`."""
+    late: list[str] = []
+
+    def note_late(request: Request) -> None:
+        """What only an open fold asks for arrives after a first print has counted its pages."""
+        if request.resource_type in ("font", "image"):
+            late.append(f"loads too late for a print: {request.url}")
+
+    page.on("request", note_late)
     # No check reads the screen, and painting it in software is slow.
     page.evaluate("document.body.style.opacity = 0")
     arrange(page, PHONE)
-    names = ("maths", "overflow", "legibility", "sliderFit", "labels", "contrast", "covered")
+    names = (
+        *("maths", "overflow", "outOfView", "legibility"),
+        *("sliderFit", "labels", "contrast", "covered"),
+    )
     found = {name: in_page(page, name) for name in names}
     found["controls"] = dead_controls(page)
     arrange(page, WIDE, dark=True)
     found["dark"] = in_page(page, "contrast")
     found["wide"] = in_page(page, "overflow")
     found["paper"] = on_paper(page)
-    return found | {"console": errors}
+    page.remove_listener("request", note_late)
+    return found | {"late": late, "console": errors}

@@ -19,15 +19,46 @@ addEventListener("DOMContentLoaded", () => {
   }
 });
 
+/** Repeats each column's heading in its cells, where only a stacked table shows it. */
+function nameCells(table) {
+  if (!table.tHead || table.querySelector(".column-name")) return;
+  const headings = [...table.tHead.rows[0].cells].map((cell) => cell.querySelector("p") ?? cell);
+  for (const cell of table.querySelectorAll("tbody td")) {
+    if (!cell.textContent.trim()) continue;
+    const name = Object.assign(document.createElement("span"), { className: "column-name" });
+    name.append(...headings[cell.cellIndex].cloneNode(true).childNodes);
+    cell.prepend(name);
+  }
+}
+
+/** A table that is too wide is set tighter. If that is not enough, each row's cells are stacked. */
+function fitTables(tables) {
+  const tooWide = (table) => table.offsetWidth > table.parentElement.clientWidth + 1;
+  for (const table of tables) table.classList.remove("tight", "stacked");
+  const tight = tables.filter(tooWide);
+  for (const table of tight) table.classList.add("tight");
+  for (const table of tight.filter(tooWide)) {
+    nameCells(table);
+    table.classList.replace("tight", "stacked");
+  }
+}
+
+/**
+ * Loads every font of the text and the maths, and not just those that the screen shows. A font that only
+ * a fold uses would otherwise arrive after a print had counted its pages, and the last ones would be lost.
+ */
+function loadFonts() {
+  const fonts = [...document.fonts].filter((font) => !font.family.includes("Font Awesome"));
+  return Promise.allSettled(fonts.map((font) => font.load()));
+}
+
 // Formulas that are wider than their line scroll, and table cells with much text keep some width.
 async function fitText() {
   for (const cell of document.querySelectorAll(".bd-article td")) {
     cell.classList.toggle("wordy", cell.textContent.length > 70);
-    cell.classList.toggle("phrase", cell.textContent.length > 20 && !cell.querySelector(".math"));
   }
   await window.MathJax?.startup?.promise;
-  document.body.offsetHeight; // asks for the formulas' fonts
-  await document.fonts.ready;
+  await loadFonts();
   // A line must not break between a formula and its full stop, so the stop moves into the formula.
   for (const span of document.querySelectorAll(".bd-article span.math")) {
     const next = span.nextSibling;
@@ -47,15 +78,8 @@ async function fitText() {
     });
     spans.forEach((span, index) => span.classList.toggle("too-wide", wide[index]));
   };
-  // A table that must scroll anyway gains nothing by putting one word on each line.
-  const markWideTables = () => {
-    const tables = unfolded("table");
-    for (const table of tables) table.classList.remove("scrolls");
-    const wide = tables.filter((table) => table.offsetWidth > table.parentElement.clientWidth + 1);
-    for (const table of wide) table.classList.add("scrolls");
-  };
   const markWide = () => {
-    markWideTables();
+    fitTables(unfolded("table"));
     markWideMaths();
   };
   markWide();

@@ -11,14 +11,16 @@ BROKEN = """<!doctype html><meta charset="utf-8"><div class="bd-header-article">
 <a href="gone.html">a</a> <a href="#nowhere">b</a> <a href="/page.html">c</a>
 <details><summary>Proof</summary><div style="width:600px">wide</div></details>
 <div style="width:20px;overflow:hidden">unbreakable</div>
+<div style="overflow-x:auto"><table width="600"><tr><td>method<td>result</table></div>
 <figure><div class="iccl-slider" style="height:900px">
 <span class="iccl-panel"><img src="data:," alt="plot" width="324" style="display:block;width:99px">
 </span><small style="font-size:9px">tiny</small>
 <div class="iccl-control" aria-label="dead"><input type="range"></div></div></figure>
-<details class="fold"><summary>Solution</summary></details>
+<details class="fold"><summary>Solution</summary><p style="font-family:Late">x</details>
 <img src="data:," style="filter:invert(1)">
 </article><button style="position:fixed;inset:0;width:100%;height:100%">Back to top</button>
-<style>article {color: grey}</style><script>undefinedFunction()</script>"""
+<style>article {color: grey} @font-face {font-family: Late; src: url(late.woff)}</style>
+<script>undefinedFunction()</script>"""
 
 
 def test_each_check_catches_its_fault(browser, tmp_path):
@@ -30,6 +32,7 @@ def test_each_check_catches_its_fault(browser, tmp_path):
     expected = {
         "maths": ["not typeset", "raw markup"],
         "overflow": ["scrolls sideways", "runs off", "clipped"],
+        "outOfView": ["a column is out of view", "scrolls with no sign"],
         "legibility": ["shrunk", "under 11 px"],
         "sliderFit": ["900 px tall"],
         "labels": ["no real alt text", "no label"],
@@ -38,6 +41,7 @@ def test_each_check_catches_its_fault(browser, tmp_path):
         "dark": ["ignores the colour scheme"],
         "covered": ["floats over", "covered"],
         "paper": ["not black", "inverted", "left closed", "navigation", "too wide"],
+        "late": ["late.woff"],
         "console": ["undefinedFunction"],
         "links": ["gone.html", "#nowhere", "/page.html"],
         "size": ["the limit"],

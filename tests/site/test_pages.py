@@ -1,5 +1,8 @@
 """Every page in the table of contents, as a reader's browser meets it."""
 
+import shutil
+import subprocess
+
 import pytest
 import yaml
 from playwright.sync_api import expect
@@ -24,11 +27,13 @@ TEACHING = [
 ]
 
 
-@pytest.mark.parametrize("name", pages())
+def problems_of(page, errors):
+    return {check: found for check, found in checks.in_browser(page, errors).items() if found}
+
+
+@pytest.mark.parametrize("name", [name for name in pages() if f"chapters/{name}" not in MAIN_PATH])
 def test_page_in_a_browser(open_on_phone, site, name):
-    page, errors = open_on_phone((site / "chapters" / f"{name}.html").as_uri())
-    found = checks.in_browser(page, errors)
-    assert {check: problems for check, problems in found.items() if problems} == {}
+    assert problems_of(*open_on_phone((site / "chapters" / f"{name}.html").as_uri())) == {}
 
 
 @pytest.mark.parametrize("name", pages())
@@ -42,34 +47,43 @@ def test_teaching_chapter_has_a_slider(site, file):
     assert 'class="iccl-slider"' in (site / f"{file}.html").read_text(encoding="utf-8")
 
 
-def test_the_main_path_is_short_and_shows_little_code(open_on_phone, site):
+def test_the_main_path_in_a_browser_is_also_short_and_shows_little_code(open_on_phone, site):
     heights, lines = {}, {}
     for file in MAIN_PATH:
-        page, _ = open_on_phone((site / f"{file}.html").as_uri())
+        page, errors = open_on_phone((site / f"{file}.html").as_uri())
         heights[file], lines[file] = checks.extent(page)
+        assert problems_of(page, errors) == {}, file
     assert max(heights.values()) <= 12_000, heights
     assert lines.pop("chapters/one-screen") > 20  # that page is there to show its code
     assert sum(lines.values()) <= 200, lines
 
 
-def test_an_experiment_opens_by_keyboard_and_prints_as_its_line(open_on_phone, site):
+def test_folds_and_the_colour_switch_work_by_keyboard(open_on_phone, site):
     page, _ = open_on_phone((site / "chapters" / "convergence.html").as_uri())
+    page.locator(".theme-switch-button").press("Enter")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    page.evaluate("localStorage.clear()")  # later tests share this tab
+    proof = page.locator("details.fold-proof:not([open]) > summary").first.element_handle()
+    proof.press("Enter")
+    assert proof.evaluate("summary => summary.nextElementSibling.checkVisibility()")
+
     fold = page.locator("details.experiment").first
     line, code = fold.locator("summary"), fold.locator("pre")
     assert "=" in line.inner_text() and not code.is_visible()
     line.press("Enter")
     expect(code).to_be_visible()
     page.emulate_media(media="print")
-    assert line.is_visible() and not code.is_visible()
+    assert line.is_visible() and not code.is_visible()  # an experiment prints as its line
     assert ".judge(" not in page.locator("article").text_content()
 
 
 @pytest.mark.parametrize(("old", "new"), CONFIG["redirects"].items())
-def test_a_page_that_has_gone_leads_to_its_heir(open_on_phone, base, old, new):
+def test_a_page_that_has_gone_leads_to_its_heir(open_on_phone, site, base, old, new):
+    assert (site / "chapters" / new).is_file()
     page, errors = open_on_phone("about:blank")
+    page.route(f"{base}/chapters/{new}", lambda route: route.fulfill(body=""), times=1)  # is quick
     page.goto(f"{base}/{old}.html#exercises", wait_until="commit")
     page.wait_for_url(f"{base}/chapters/{new}#exercises")
-    expect(page.locator("article h1")).to_be_attached()
     assert errors == []
 
 
@@ -88,25 +102,19 @@ def test_the_front_door_leads_to_the_phone_menu_and_a_chapter(open_on_phone, bas
     assert errors == []
 
 
-def test_the_colour_switch_and_a_fold_work_by_keyboard(browser, site):
-    with checks.visit(browser, (site / "chapters" / "convergence.html").as_uri()) as (page, _):
-        page.locator(".theme-switch-button").press("Enter")
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
+def test_a_first_print_is_whole_and_light_and_leaves_the_screen_as_it_was(browser, site):
+    with checks.visit(browser, (site / "chapters" / "convergence.html").as_uri()) as (page, errors):
+        checks.arrange(page, checks.WIDE, dark=True, unfold=".experiment")
+        state = """[document.documentElement.dataset.theme,
+            document.querySelectorAll(".fold:not([open])").length]"""
+        before = page.evaluate(state)
+        assert before[0] == "dark" and before[1] > 0
+        page.evaluate(f"addEventListener('beforeprint', () => window.printed = {state})")
+        page.evaluate("document.querySelector('article').append('The very last line.')")
+        text = subprocess.check_output(["pdftotext", "-", "-"], input=page.pdf(format="A4"))
+        assert b"The very last line." in text
+        assert page.evaluate("printed") == ["light", 0]
         expect(page.locator("html")).to_have_attribute("data-theme", "dark")
-        proof = page.locator("details.fold-proof:not([open]) > summary").first.element_handle()
-        proof.press("Enter")
-        assert proof.evaluate("summary => summary.nextElementSibling.checkVisibility()")
-
-
-def test_printing_from_dark_mode_leaves_the_screen_as_it_was(open_on_phone, site):
-    page, errors = open_on_phone((site / "chapters" / "attention.html").as_uri())
-    checks.arrange(page, checks.PHONE, dark=True, unfold=".fold-proof")
-    state = """[document.documentElement.dataset.theme,
-        document.querySelectorAll(".fold:not([open])").length]"""
-    before = page.evaluate(state)
-    assert before[0] == "dark" and before[1] > 0
-    page.evaluate(f"addEventListener('beforeprint', () => window.printed = {state})")
-    page.pdf(page_ranges="1")
-    assert page.evaluate("printed") == ["light", 0]
-    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
-    assert page.evaluate(state) == before
-    assert errors == []
+        assert page.evaluate(state) == before
+        assert errors == []
