@@ -140,20 +140,21 @@ def test_only_what_changed_is_executed_and_the_claims_come_last(book):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("code", "message"),
-    [
-        ("import warnings; warnings.warn('careful')", "UserWarning: careful"),
-        ("1 / 0", "ZeroDivisionError"),
-        ("import matplotlib.pyplot as plt; plt.plot([1, 2])", "no alt text"),
-    ],
-)
-def test_a_fault_in_a_cell_fails_even_a_plain_build(book, code, message):
-    (book / "chapters/one.md").write_text(chapter(code), encoding="utf-8")
+def test_a_warning_and_an_error_each_fail_even_a_plain_build(book):
+    (book / "chapters/one.md").write_text(chapter("import warnings; warnings.warn('careful')"))
+    (book / "chapters/index.md").write_text(chapter("1 / 0"))
     (book / "chapters/claims.md").write_text("# Claims")
     status, log = build(book)
-    assert status != 0
-    assert message in log
+    assert (status != 0, log.count("FAILED ")) == (True, 2), log
+    assert "UserWarning: careful" in log and "ZeroDivisionError" in log
+
+
+@pytest.mark.slow
+def test_a_figure_with_no_alt_text_fails_even_a_plain_build(book):
+    (book / "chapters/one.md").write_text(chapter("import matplotlib.pyplot as p; p.plot([1, 2])"))
+    (book / "chapters/claims.md").write_text("# Claims")
+    status, log = build(book)
+    assert status != 0 and "no alt text" in log
 
 
 @pytest.mark.slow
