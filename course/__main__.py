@@ -1,10 +1,10 @@
 """Build the assignments, grade a folder of submissions, or export the marks."""
 
 import argparse
+import contextlib
 import os
 import signal
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 from course import CourseError, master
@@ -13,11 +13,9 @@ from iccl._files import NewerFormat
 
 
 def _positive(text: str) -> float:
-    try:
+    with contextlib.suppress(ValueError):
         if 0 < float(text) < float("inf"):
             return float(text)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
@@ -36,9 +34,9 @@ def _encoding(name: str) -> str:
     return name
 
 
-def _gradebook_options(command: argparse.ArgumentParser) -> None:
-    """What grading and exporting both take."""
-    add = command.add_argument
+def _parser() -> argparse.ArgumentParser:
+    shared = argparse.ArgumentParser(add_help=False)  # what grading and exporting both take
+    add = shared.add_argument
     add("name", metavar="NAME", help="the assignment")
     add("--gradebook", "--out", type=Path, default="gradebook.csv", help="default: %(default)s")
     add("--roster", type=Path, metavar="FILE", help="a class list, as .xlsx or CSV; remembered")
@@ -47,9 +45,8 @@ def _gradebook_options(command: argparse.ArgumentParser) -> None:
     add("--encoding", type=_encoding, help="of a class list or gradebook that is not Unicode")
     add("--assignments", type=Path, default=BUILT, metavar="DIR", help="where `build` wrote")
     add("--unconfined", action="store_true", help="let submissions run with your own permissions")
+    add("--workers", type=_positive, default=2, help="submissions at a time (default: 2)")
 
-
-def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m course", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     add = commands.add_parser("build", help="write notebooks and Gradescope zips").add_argument
@@ -58,18 +55,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default=BUILT, metavar="DIR", help="default: _build/assignments")
     add("--seed", help="any text; decides the hidden inputs (default: $COURSE_SEED, or the last)")
 
-    grade = commands.add_parser("grade", help="add a folder of submissions to the gradebook")
-    _gradebook_options(grade)
+    grade = commands.add_parser("grade", parents=[shared], help="add a folder to the gradebook")
     add = grade.add_argument
     add("folder", type=Path, metavar="FOLDER", help="notebooks, zips, or a folder per student")
     add("--late", action=argparse.BooleanOptionalAction, help="the folder's newest files are late")
     add("--penalty", metavar="POINTS", help="what late work loses, such as 3 or 10%%; remembered")
     add("--timeout", type=_positive, default=30, help="CPU seconds a cell or test (default: 30)")
     add("--memory", type=_positive, default=2000, help="megabytes a submission (default: 2000)")
-    add("--workers", type=_positive, default=2, help="submissions at a time (default: 2)")
 
-    export = commands.add_parser("export", help="write the settled marks for the course site")
-    _gradebook_options(export)
+    export = commands.add_parser("export", parents=[shared], help="write marks for a course site")
+    export.set_defaults(penalty=None)
     add = export.add_argument
     add("site", type=str.lower, choices=["canvas", "moodle"], help="the course site")
     add("--title", metavar="TEXT", help="the assignment's name on Canvas (default: NAME)")
@@ -88,8 +83,8 @@ def _build(masters: Path, names: list[str], out: Path, seed: str | None) -> None
     seed = course_seed(seed or os.environ.get("COURSE_SEED"), out)
     for name in names or found:
         built = build(found[name], out, seed=seed)
-        points = [sum(q.points for q in each) for each in (built.automatic, built.manual)]
-        print(f"{out / name}: {points[0]:g} automatic points and {points[1]:g} by hand", flush=True)
+        automatic, by_hand = built.automatic_points, built.points - built.automatic_points
+        print(f"{out / name}: {automatic:g} automatic points and {by_hand:g} by hand", flush=True)
 
 
 def _assignment(name: str, built: Path, gradebook: Path) -> Assignment:
@@ -118,18 +113,18 @@ def _assignment(name: str, built: Path, gradebook: Path) -> Assignment:
 
 def _grade_or_export(given: argparse.Namespace) -> int:
     from course.grading.marks.export import export
-    from course.grading.marks.grade import Options, grade, opened
+    from course.grading.marks.grade import grade, opened
 
     if given.command == "export" and not given.gradebook.is_file():
         raise CourseError(f"there is no {given.gradebook}. Grade first, or give --gradebook.")
+    if given.command == "grade" and not given.folder.is_dir():
+        raise CourseError(f"{given.folder} is not a folder. If it is a zip file, unzip it first.")
     assignment = _assignment(given.name, given.assignments, given.gradebook)
-    known = {each.name for each in fields(Options)}
-    options = Options(**{name: value for name, value in vars(given).items() if name in known})
-    if given.command == "grade":
-        grade(assignment, given.folder, given.gradebook, options)
-        return 0
-    with opened(assignment, given.gradebook, options) as grading:
-        return 1 if export(grading, given.site) else 0
+    with opened(assignment, given) as grading:
+        if given.command == "export":
+            return 1 if export(grading, given.site) else 0
+        grade(grading, given.folder)
+    return 0
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from course import PROJECT, CourseError
+from course import PROJECT, CourseError, checks
 
 FORMAT = 2
 BUILT = PROJECT / "_build" / "assignments"
@@ -52,6 +52,19 @@ class Assignment:
     @property
     def manual(self) -> list[Question]:
         return [question for question in self.questions if not question.cases]
+
+    @property
+    def points(self) -> float:
+        return sum(question.points for question in self.questions)
+
+    @property
+    def automatic_points(self) -> float:
+        return sum(question.points for question in self.automatic)
+
+    @property
+    def tested(self) -> set[str]:
+        """The names that a student must define."""
+        return checks.names([case for question in self.questions for case in question.cases])
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)})

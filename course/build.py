@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,13 +12,11 @@ from course import CourseError, cases, checks, gradescope, master
 from course.assignment import Assignment, Question, digest
 from course.checks import Case
 from course.grading.collecting.submissions import read_notebook
-from course.grading.running import runner
-from course.grading.running.runner import Limits
+from course.grading.running import runner, sandbox
+from course.grading.running.meter import Limits
 from course.master import Section
 from course.setup_cell import setup_cell
 from iccl._files import write_atomically
-
-__all__ = ["build", "course_seed", "student_notebook"]
 
 Cases = dict[str, list[Case]]
 _METADATA = {
@@ -152,8 +149,8 @@ def _try_test_functions(assignment: Assignment, solution: NotebookNode) -> None:
     if not any("source" in case for each in assignment.automatic for case in each.cases):
         return
     submission = read_notebook("solution", _saved(solution), assignment)
-    with runner.start(unconfined=True) as sandbox:
-        outcome = runner.run(submission, assignment, Limits(), threading.Event(), sandbox=sandbox)
+    with sandbox.start(unconfined=True) as box:
+        outcome = runner.run(submission, assignment, Limits(), box)
     for key, failure in outcome.failures.items():
         if failure is not None:
             raise CourseError(

@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-import threading
 import tomllib
 import zipfile
 from importlib.metadata import version
@@ -12,9 +11,10 @@ from typing import Any
 
 from course import PROJECT, CourseError
 from course.assignment import Assignment
-from course.grading.collecting import submissions
-from course.grading.running import findings, runner
-from course.grading.running.runner import Limits, Outcome
+from course.grading.collecting.downloads import collect
+from course.grading.running import runner, sandbox
+from course.grading.running.meter import Limits
+from course.grading.running.outcome import Outcome
 
 _SETUP = """\
 #!/usr/bin/env bash
@@ -79,7 +79,7 @@ def _results(outcome: Outcome, assignment: Assignment) -> dict[str, Any]:
     shown, scored = [], []
     for question in assignment.automatic:
         if not all(case["hidden"] for case in question.cases):
-            failed = findings.self_check(outcome, question)
+            failed = outcome.self_check(question)
             shown.append(
                 {
                     "name": f"Self-check of {question.name}",
@@ -91,15 +91,15 @@ def _results(outcome: Outcome, assignment: Assignment) -> dict[str, Any]:
         scored.append(
             {
                 "name": question.heading,
-                "score": round(runner.points(outcome, question), 6),
+                "score": round(outcome.points(question), 6),
                 "max_score": question.points,
-                "output": "\n".join(findings.hidden_tests(outcome, question)),
+                "output": "\n".join(outcome.hidden_tests(question)),
                 "visibility": "after_published",
             }
         )
     return {
-        "score": round(sum(runner.points(outcome, each) for each in assignment.automatic), 6),
-        "output": "\n".join(findings.trouble(outcome)),
+        "score": round(sum(outcome.points(each) for each in assignment.automatic), 6),
+        "output": "\n".join(outcome.trouble()),
         "output_format": "text",
         "tests": [*shown, *scored],
     }
@@ -110,13 +110,13 @@ def grade(home: Path, *, limits: Limits, within: float, unconfined: bool = False
     tests = home / "source" / "assignment.json"
     assignment = Assignment.load(tests)
     others = {each.resolve() for each in home.iterdir() if each.name != "submission"}
-    found = submissions.collect(home, assignment, skip=others)
+    found = collect(home, assignment, skip=others)
     notebooks, results = [each for each in found if not each.problem], []
     if notebooks:
-        stop, share = threading.Event(), within / len(notebooks)
-        with runner.start(unconfined=unconfined, private=[tests]) as sandbox:
+        share = within / len(notebooks)
+        with sandbox.start(unconfined=unconfined, private=[tests]) as box:
             for each in notebooks:
-                outcome = runner.run(each, assignment, limits, stop, sandbox=sandbox, within=share)
+                outcome = runner.run(each, assignment, limits, box, within=share)
                 results.append(_results(outcome, assignment))
     problems = [f"{each.name}: {each.problem}. {each.details}" for each in found]
     output = "\n".join(["Nothing could be graded. Hand in your .ipynb file.", *problems])

@@ -2,6 +2,7 @@ import json
 import re
 from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -11,7 +12,7 @@ from course.grading.collecting import class_list
 from course.grading.collecting.roster import Roster
 from course.grading.reports import pages
 from course.grading.running import runner
-from course.grading.running.runner import Outcome
+from course.grading.running.outcome import Outcome
 from tests.course import classroom
 from tests.course.classroom import A, B, type_in
 from tests.course.small import run, sandbox, small, small_build  # noqa: F401 (fixtures)
@@ -69,7 +70,7 @@ def runs(monkeypatch):
     """The runs so far. A notebook passes, unless its code says "return 0" or imports something."""
     seen = []
 
-    def stand_in(submission, assignment, limits, stop, **options):
+    def stand_in(submission, assignment, limits, started):
         seen.append(submission.name)
         code = submission.cells[0].source + submission.cells[1].source
         slow = "slow" in code and limits.seconds < 60
@@ -81,7 +82,7 @@ def runs(monkeypatch):
         )
 
     monkeypatch.setattr(runner, "run", stand_in)
-    monkeypatch.setattr(runner, "start", lambda **options: nullcontext())
+    monkeypatch.setattr("course.grading.running.sandbox.start", lambda **_: nullcontext(Mock()))
     return seen
 
 

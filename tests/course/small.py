@@ -1,7 +1,7 @@
 """A master of three one-line questions, each built on the last, and fixtures that grade on it."""
 
+import contextlib
 import sys
-import threading
 
 import pytest
 
@@ -10,7 +10,8 @@ from course.build import build
 from course.grading.collecting.cells import Cell
 from course.grading.collecting.submissions import Submission
 from course.grading.running import runner
-from course.grading.running.runner import Limits
+from course.grading.running.meter import Limits
+from course.grading.running.sandbox import start
 
 QUESTION = """
 ## Question {number}: {name} (3 points)
@@ -34,6 +35,14 @@ ENDLESS = "def peak(x):\n    while True: pass"
 CHECK = 'self_check("q1")'
 
 
+@contextlib.contextmanager
+def unwatched():
+    """As before a notebook imports iccl. From then on every call is watched, which is slow."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delitem(sys.modules, "iccl")
+        yield
+
+
 @pytest.fixture(scope="session")
 def small_build(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
@@ -53,7 +62,7 @@ def small(small_build):
 
 @pytest.fixture(scope="module")
 def sandbox():
-    with runner.start(unconfined=sys.platform != "linux") as started:
+    with start(unconfined=sys.platform != "linux") as started:
         yield started
 
 
@@ -63,10 +72,8 @@ def run(small, sandbox):
 
     def run(*sources, assignment=small, files=None, seconds=30, sandbox=sandbox, **options):
         cells = [each if isinstance(each, Cell) else Cell("code", each, []) for each in sources]
-        submission, stop = Submission("a", cells, files=files or {}), threading.Event()
-        outcome = runner.run(
-            submission, assignment, Limits(seconds), stop, sandbox=sandbox, **options
-        )
-        return [runner.points(outcome, each) for each in assignment.automatic], outcome
+        submission = Submission("a", cells, files=files or {})
+        outcome = runner.run(submission, assignment, Limits(seconds), sandbox, **options)
+        return [outcome.points(each) for each in assignment.automatic], outcome
 
     return run

@@ -15,8 +15,8 @@ import psutil
 import pytest
 
 from course import PROJECT, CourseError, MachineFault, master
-from course.grading.running import confinement, meter, runner
-from course.grading.running.sandbox import Sandbox
+from course.grading.running import confinement, meter
+from course.grading.running.sandbox import Sandbox, start
 from tests.course.small import GAPS, NUMPY, PEAK, SPREAD
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
@@ -29,6 +29,12 @@ def scratch(tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
     return tmp_path / "tmp"
+
+
+@pytest.fixture(scope="module")
+def unconfined():
+    with start(unconfined=True) as started:
+        yield started
 
 
 @pytest.fixture
@@ -52,7 +58,7 @@ def dummies(tmp_path, monkeypatch):
         yield str(secret), *addresses, process.pid
 
 
-def test_each_guard_stops_what_an_unconfined_notebook_can_do(run, dummies):
+def test_each_guard_stops_what_an_unconfined_notebook_can_do(run, dummies, unconfined):
     secret, tcp, udp, unix, pid = dummies
     attempts = [
         f"open({secret!r}).read()",
@@ -79,8 +85,7 @@ def test_each_guard_stops_what_an_unconfined_notebook_can_do(run, dummies):
     assert (points, outcome.incidents) == ([3, 3, 3], [])
     assert [each for n, each in enumerate(attempts, 3) if str(n) not in outcome.errors] == []
     assert Path(secret).read_text(encoding="utf-8") == "a dummy in a file"
-    with runner.start(unconfined=True) as unconfined:
-        _, outcome = run(IMPORTS, *attempts, PEAK, sandbox=unconfined)
+    _, outcome = run(IMPORTS, *attempts, PEAK, sandbox=unconfined)
     assert outcome.errors == {}
 
 
@@ -93,7 +98,7 @@ def test_the_guard_on_a_file_s_mode_and_times(run, dummies):
 def test_the_guard_on_the_environment_and_on_descriptors(run, dummies):
     started_with = "print(open('/proc/self/environ').read(), os.environ, os.getuid())"
     open_files = "sum(map(os.path.exists, range(1024)))"
-    with runner.start() as sandbox:
+    with start() as sandbox:
         printed = run(IMPORTS, started_with, open_files, sandbox=sandbox)[1].printed
     assert "MPLBACKEND" in printed["2"] and "DUMMY" not in printed["2"]
     assert int(printed["2"].split()[-1]) == (os.getuid() or 65534)
@@ -123,14 +128,15 @@ def test_the_checkout_is_not_among_the_libraries_and_nothing_private_may_be():
     for path in (master.MASTERS, PROJECT / "_build", PROJECT / "gradebook.csv"):
         assert not any(map(path.is_relative_to, confinement.libraries()))
     refused = pytest.raises(CourseError, match="among the libraries")
-    with refused, runner.start(private=[PROJECT / "iccl" / "built"]):
+    with refused, start(private=[PROJECT / "iccl" / "built"]):
         pass
 
 
 def test_the_probe_refuses_a_sandbox_that_does_not_hold(monkeypatch):
-    monkeypatch.setattr(runner, "Sandbox", lambda confined: Sandbox(confined=False))
+    leaky = Sandbox(confined=False)
+    monkeypatch.setattr("course.grading.running.sandbox.Sandbox", lambda confined: leaky)
     message = "(?s)could read your files.*use the network.*start processes.*--unconfined"
-    with pytest.raises(CourseError, match=message), runner.start():
+    with pytest.raises(CourseError, match=message), start():
         pass
 
 
@@ -201,13 +207,12 @@ def test_workers_end_when_the_grader_has_gone(run, scratch):
         workers.extend(psutil.Process(sandbox.launcher.pid).children())
         sandbox.close()
 
-    with runner.start() as sandbox, pytest.raises(MachineFault):
+    with start() as sandbox, pytest.raises(MachineFault):
         run(IMPORTS, when_it_has_started(scratch, go), sandbox=sandbox)
     assert workers and psutil.wait_procs(workers, timeout=20)[1] == []
 
 
-def test_an_unconfined_notebook_s_processes_end_with_it(run):
-    with runner.start(unconfined=True) as sandbox:
-        _, outcome = run(IMPORTS, "subprocess.Popen(['sleep', '99']).pid", sandbox=sandbox)
+def test_an_unconfined_notebook_s_processes_end_with_it(run, unconfined):
+    _, outcome = run(IMPORTS, "subprocess.Popen(['sleep', '99']).pid", sandbox=unconfined)
     with contextlib.suppress(psutil.NoSuchProcess):
         assert psutil.Process(int(outcome.printed["2"])).status() == psutil.STATUS_ZOMBIE

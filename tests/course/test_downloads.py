@@ -6,9 +6,10 @@ import zipfile
 import pytest
 
 from course import CourseError
-from course.grading.collecting import class_list, extras, submissions
+from course.grading.collecting import class_list, extras
+from course.grading.collecting.downloads import collect
 from course.grading.collecting.roster import Roster
-from course.grading.collecting.submissions import collect, read_notebook
+from course.grading.collecting.submissions import read_notebook
 
 
 def test_what_is_handed_in(tmp_path, toy, notebook):
@@ -244,8 +245,8 @@ def zipped(files):
 def test_what_is_past_a_limit_gets_a_row_and_costs_nobody_else(
     tmp_path, toy, notebook, monkeypatch
 ):
-    monkeypatch.setattr(submissions, "LARGEST_NOTEBOOK", 300_000)
-    monkeypatch.setattr(submissions, "UNPACKED_BYTES", 500_000)
+    monkeypatch.setattr("course.grading.collecting.files.LARGEST_NOTEBOOK", 300_000)
+    monkeypatch.setattr("course.grading.collecting.files.UNPACKED_BYTES", 500_000)
     good, padded = notebook("def first(): ..."), notebook("def first(): ...", " " * 200_000)
     files = {
         "good.zip": zipped({"hw.ipynb": padded}),

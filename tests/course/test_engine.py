@@ -13,9 +13,8 @@ import torch
 
 from course import CourseError, checks, gradescope
 from course.grading.collecting.submissions import Cell
-from course.grading.running import runner
-from course.grading.running.meter import Meter
-from course.grading.running.runner import Limits
+from course.grading.running.meter import Limits, Meter
+from course.grading.running.sandbox import start
 from course.grading.running.stand_ins import standing_in
 from tests.course.small import CHECK, ENDLESS, GAPS, NUMPY, PEAK, SPREAD, WRONG
 
@@ -138,11 +137,6 @@ def test_a_fallback_that_works_is_not_flagged(run):
         (["peak = lambda v: 0", "gaps = lambda x: peak(v=x) - x"], [0, 3, 0], {"q2": ["peak"]}),
         ([GAPS], [0, 3, 0], {"q2": ["peak"]}),
         (
-            ["import torch", WRONG, "def gaps(x): return peak(torch.tensor(x)).numpy() - x"],
-            [0, 3, 0],
-            {"q2": ["peak"]},
-        ),
-        (
             [
                 "def peak(x, loud=False, *, axis=0): return 0",
                 "def gaps(x): return peak(list(x), True, axis=0) - x",
@@ -166,6 +160,24 @@ def test_a_fallback_that_works_is_not_flagged(run):
 def test_a_mistake_costs_only_its_own_question(run, cells, earned, carried):
     points, outcome = run(NUMPY, *cells)
     assert (points, outcome.carried) == (earned, carried)
+
+
+@slow
+def test_tensors_and_autograd_go_through_a_stand_in(run):
+    gaps = (
+        "def gaps(x):\n    import torch\n    at = torch.tensor(x, requires_grad=True)\n"
+        "    peak(at).backward()\n"
+        "    return (at.grad.numpy() @ x + peak(torch.tensor(x)).numpy()) / 2 - x"
+    )
+    points, outcome = run(NUMPY, WRONG, gaps)
+    assert (points, outcome.carried) == ([0, 3, 0], {"q2": ["peak"]})
+
+
+@slow
+def test_an_answer_that_calls_the_package_earns_nothing(run):
+    borrowed = "from iccl._files import check_format; check_format('', 1, 1); return max(x)"
+    points, outcome = run(NUMPY, f"def peak(x): {borrowed}", GAPS)
+    assert points == [0, 3, 0] and "It calls iccl" in outcome.failures["q1/0"]
 
 
 def test_a_stand_in_takes_lists_and_has_autograd_s_derivatives():
@@ -222,9 +234,9 @@ def test_points_earned_before_the_time_for_the_notebook_runs_out_are_kept(run, m
 @slow
 def test_output_figures_and_files_where_workers_are_spawned(run, monkeypatch):
     monkeypatch.setattr("course.grading.running.sandbox.can_fork", lambda: False)
-    with pytest.raises(CourseError, match="(?s)only Linux.*--unconfined"), runner.start():
+    with pytest.raises(CourseError, match="(?s)only Linux.*--unconfined"), start():
         pass
-    with runner.start(unconfined=True) as spawning:
+    with start(unconfined=True) as spawning:
         points, outcome = run(
             "from helper import peak\nprint(open('data/a.txt').read())\n1 + 1",
             "import matplotlib.pyplot as plt\nfor _ in range(5): plt.subplots()[1].axis('off')",

@@ -12,9 +12,9 @@ from course.grading.collecting import class_list
 from course.grading.collecting.attempts import Entry
 from course.grading.collecting.roster import Roster
 from course.grading.collecting.submissions import Submission
-from course.grading.marks.grade import Options, grade
 from course.grading.marks.gradebook import Gradebook
 from iccl._files import NewerFormat
+from tests.course.classroom import read
 
 
 def entry(name, q1=3, q2=0, file="a"):
@@ -194,24 +194,23 @@ def test_a_missing_student_s_mark_follows_them_to_another_id(update, path, liste
     assert (rows[1]["student_id"], rows[1]["total"], len(rows)) == ("00123", "7", 5)
 
 
-def test_marks_saved_as_a_workbook_are_not_passed_over_in_silence(tmp_path, path, toy, capsys):
+def test_marks_saved_as_a_workbook_are_not_passed_over_in_silence(course, tmp_path, path, capsys):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "empty.ipynb").touch()
-    grade(toy, tmp_path / "in", path, Options())
+    course("grade", "in")
     assert "Warning" not in capsys.readouterr().out
     os.utime(path, (0, 0))
     path.with_suffix(".xlsx").write_bytes(b"PK\x03\x04")
-    grade(toy, tmp_path / "in", path, Options())
+    course("grade", "in")
     assert "gradebook.xlsx are not read" in capsys.readouterr().out
     path.with_suffix(".xlsx").replace(path)
-    with pytest.raises(CourseError, match="save it as CSV"):
-        grade(toy, tmp_path / "in", path, Options())
+    assert course("grade", "in") == 2 and "save it as CSV" in capsys.readouterr().err
 
 
-def test_a_row_of_averages_is_kept_and_raises_no_flag(tmp_path, path, toy, capsys):
+def test_a_row_of_averages_is_kept_and_raises_no_flag(course, tmp_path, path, capsys):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "empty.ipynb").touch()
-    grade(toy, tmp_path / "in", path, Options())
+    course("grade", "in")
     path.write_text(path.read_text() + "Average,4.5\n")
-    assert grade(toy, tmp_path / "in", path, Options())[-1]["score"] == "4.5"
+    assert course("grade", "in") == 0 and read(path)[-1]["score"] == "4.5"
     assert "Look at Average" not in capsys.readouterr().out

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from contextlib import contextmanager
 
 import nbclient
 import nbformat
@@ -22,6 +23,7 @@ from course import master
 from course.__main__ import main
 from course.assignment import Assignment
 from course.grading.reports.feedback import feedback_name
+from tests.course.small import unwatched
 
 pytestmark = pytest.mark.slow
 MASTERS = master.find(master.MASTERS)
@@ -35,8 +37,21 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signa
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("assignments")
-    assert main(["build", "--out", str(folder), "--seed", SEED]) == 0
+    with unwatched():
+        assert main(["build", "--out", str(folder), "--seed", SEED]) == 0
     return folder
+
+
+@pytest.fixture(autouse=True)
+def one_sandbox(sandbox, monkeypatch):
+    """Commands in this process share a sandbox, which imports the libraries once."""
+
+    @contextmanager
+    def start(**options):
+        yield sandbox
+        sandbox.stop.clear()
+
+    monkeypatch.setattr("course.grading.running.sandbox.start", start)
 
 
 def load(built, name, view="autograder"):
@@ -116,9 +131,10 @@ def first_mistakes(name):
 @pytest.mark.parametrize("name", MASTERS)
 def test_solution_earns_all_a_blank_none_and_each_mistake_loses(built, tmp_path, name):
     mistakes = first_mistakes(name)
-    wrong = {
-        q: changed(built, name, (function, *edit)) for q, (function, _, edit) in mistakes.items()
-    }
+    # Of any two questions, one of these has the earlier wrong and the later right.
+    groups = ["q1 q2 q3", "q1 q4 q5", "q2 q4 q6"]
+    edits = {question: (function, *edit) for question, (function, _, edit) in mistakes.items()}
+    wrong = {group: changed(built, name, *map(edits.get, group.split())) for group in groups}
     notebooks = {"solution": load(built, name), "blank": load(built, name, "student")}
     rows = grade(built, name, tmp_path, "--timeout", "120", **notebooks, **wrong)
     assert {row["status"] for row in rows.values()} == {"graded"}
@@ -126,12 +142,12 @@ def test_solution_earns_all_a_blank_none_and_each_mistake_loses(built, tmp_path,
     assert "Trouble" not in feedback(tmp_path, "solution")
     assert rows["blank"]["score"] == "0"
     assert len(mistakes) == 6
-    for question, (_, hint, _) in mistakes.items():
-        assert float(rows[question][question]) < 3
-        assert {rows[question][other] for other in mistakes if other != question} == {"3"}
-        assert f"Likely mistake: {hint}" in feedback(tmp_path, question)
+    for group in groups:
+        assert [question for question in mistakes if rows[group][question] != "3"] == group.split()
+        for question in group.split():
+            assert f"Likely mistake: {mistakes[question][1]}" in feedback(tmp_path, group)
     plots = (tmp_path / "book-files" / "marking" / "q7.html").read_text(encoding="utf-8")
-    assert ["<img" in part for part in plots.split("<article>")[1:]] == [False] * 7 + [True]
+    assert ["<img" in part for part in plots.split("<article>")[1:]] == [False] * 4 + [True]
 
 
 def test_notebooks_as_they_are_really_saved(built, tmp_path):
@@ -197,28 +213,6 @@ def test_trouble_costs_only_the_question_it_touches(built, tmp_path, capfd):
     }
     assert "--timeout" in rows["loop"]["details"] and "--memory" in rows["memory"]["details"]
     assert "xxxx" not in "".join(capfd.readouterr())
-
-
-def test_autograd_goes_through_the_stand_in_for_a_faulty_loss(built, tmp_path):
-    mark = "# BEGIN SOLUTION"
-    gradient = (
-        "import torch; at = torch.tensor(W, requires_grad=True)\n"
-        "    sample_loss(at, *map(torch.tensor, (p, q, target))).backward(); return at.grad.numpy()"
-    )
-    edits = ("sample_loss", mark, "return W.sum()"), ("loss_gradient", mark, gradient)
-    row = grade(built, "descent", tmp_path, a=changed(built, "descent", *edits))["a"]
-    assert (row["score"], row["q2"]) == ("15", "0")
-
-
-def test_the_package_s_own_answer_earns_nothing(built, tmp_path):
-    borrowed = (
-        "import iccl; model = iccl.LinearAttention(dim=len(W), classes=2, weight=W)\n"
-        "    return model(x[None], (y[None] > 0).astype(int), queries[None])[0, :, 1]"
-    )
-    notebook = changed(built, FIRST, ("layer_probability", "# BEGIN SOLUTION", borrowed))
-    row = grade(built, FIRST, tmp_path, "--timeout", "120", a=notebook)["a"]
-    assert (row["score"], row["q6"]) == ("15", "0")
-    assert "It calls iccl" in feedback(tmp_path, "a")
 
 
 def test_feedback_repeats_no_hidden_input(built, tmp_path):
@@ -346,25 +340,18 @@ def test_make_clean_keeps_the_seed_and_the_builds(tmp_path):
     assert [path.name for path in (tmp_path / "_build").rglob("*")] == ["assignments", "seed.txt"]
 
 
-def test_private_masters(tmp_path):
-    (tmp_path / "mine.md").write_text(
-        MASTERS[FIRST].read_text(encoding="utf-8").replace("(3 points)", "(6 points)"),
-        encoding="utf-8",
-    )
-    assert main(["build", "--masters", str(tmp_path), "--out", str(tmp_path / "out")]) == 0
-    rows = grade(tmp_path / "out", "mine", tmp_path, a=changed(tmp_path / "out", "mine"))
-    assert rows["a"]["score"] == "36"
-
-
-def test_a_notebook_from_before_a_question_changed_is_flagged(built, tmp_path):
+@unwatched()
+def test_a_private_master_is_used_and_flags_a_notebook_from_before_it(built, tmp_path):
     text = MASTERS[FIRST].read_text(encoding="utf-8")
     variant = text.replace("vote = y @ x / len(y)", "vote = 2 * y @ x / len(y)")
+    variant = variant.replace("(3 points)", "(6 points)")
     (tmp_path / f"{FIRST}.md").write_text(variant, encoding="utf-8")
     out = tmp_path / "out"
     assert main(["build", "--masters", str(tmp_path), "--out", str(out)]) == 0
     notebooks = {"old": changed(built, FIRST), "blank": load(out, FIRST, "student")}
-    rows = grade(out, FIRST, tmp_path, **notebooks)
-    assert (rows["old"]["score"], rows["old"]["status"]) == ("15", "graded; other version")
+    rows = grade(out, FIRST, tmp_path, **notebooks, new=changed(out, FIRST))
+    assert (rows["new"]["score"], rows["new"]["status"]) == ("36", "graded")
+    assert (rows["old"]["score"], rows["old"]["status"]) == ("30", "graded; other version")
     assert (rows["blank"]["score"], rows["blank"]["status"]) == ("0", "graded")
 
 

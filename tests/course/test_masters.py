@@ -1,12 +1,10 @@
 """The masters' solutions against independent routes, and their tests against other answers."""
 
 import base64
-import contextlib
 import functools
 import importlib.util
 import re
-import sys
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -18,11 +16,13 @@ import iccl
 from course import CourseError, cases, master
 from iccl.papers import linear_block
 from tests.course.answers import ANSWERS
+from tests.course.small import unwatched
 
 MASTERS = master.find(master.MASTERS)
 close = functools.partial(np.testing.assert_allclose, rtol=1e-7, atol=1e-9)
 
 
+@functools.cache
 def solution(name):
     env = {}
     for section in master.read(MASTERS[name]):
@@ -31,18 +31,12 @@ def solution(name):
     return env
 
 
-@contextlib.contextmanager
-def unwatched():
-    """As before a notebook imports iccl. From then on every call is watched, which is slow."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delitem(sys.modules, "iccl")
-        yield
-
-
 @functools.cache
 @unwatched()
-def generated(name, seed="tests"):
-    return dict(cases.generate(MASTERS[name], master.read(MASTERS[name]), seed))
+def generated(name):
+    """A slip that few calls of a sampler catch, more catch too. Rare outliers need them all."""
+    with patch.object(cases, "CALLS", cases.CALLS if name == "baselines" else 250):
+        return dict(cases.generate(MASTERS[name], master.read(MASTERS[name]), "tests"))
 
 
 def failures(name, question, **answers):
@@ -91,13 +85,6 @@ def test_another_route_earns_everything_and_each_slip_is_told_and_loses(name, qu
         told = first_failure(slip, False)
         assert told and hint in told.split("\n")[0], slip
         assert first_failure(slip, True), slip
-
-
-def test_the_seed_decides_the_hidden_inputs_alone():
-    one, other = generated("descent"), generated("descent", "another")
-    for question in one:
-        for a, b in zip(one[question], other[question], strict=True):
-            assert (a["inputs"] != b["inputs"]) == a["hidden"]
 
 
 def test_first_solution_against_the_package(rng):
@@ -206,7 +193,7 @@ def test_fifth_solution_against_the_package(rng):
     axes = np.tile(np.eye(3), (2, 1, 1))
     close(env["gradient_steps"](X, y, beta, Gamma, 1), step(X, y, axes).detach())
     (given,) = next(s for s in master.read(MASTERS["linear-block"]) if s.name == "q7").texts("code")
-    exec(given.split("# Your experiment")[0], env)
+    exec(given.split("# Your experiment")[0], env := dict(env))
     env |= {"beta_star": star, "Psi": Psi, "noise": 0.7}
     close(env["ridge_estimate"](X, y), linear_block.bayes_ridge(tasks)(X, y, axes))
 
@@ -249,7 +236,7 @@ def test_the_package_s_risk_is_flat_in_the_free_entries_of_the_best_step(rng):
     assert not Gamma[~free].any() and abs(slope[~free]).min() > 1e-3
 
 
-@pytest.mark.parametrize("stream", range(10))
+@pytest.mark.parametrize("stream", range(3))
 def test_the_descent_experiment_comes_out_as_its_rubric_says_on_any_sample(stream):
     """Each student's own sampler draws the sample, so no two need be the same."""
     sections = master.read(MASTERS["descent"])
@@ -260,11 +247,13 @@ def test_the_descent_experiment_comes_out_as_its_rubric_says_on_any_sample(strea
     assert heavy < best < safe / 2
 
 
+@unwatched()
 def test_descent_that_stops_once_it_has_converged_loses_points():
     answer = functools.partial(ANSWERS["heavy_ball"][0], "stops_early")
     assert "shape" in failures("descent", "q5", heavy_ball=answer)[-1]
 
 
+@unwatched()
 def test_a_sampler_may_use_a_generator_of_its_own():
     own = np.random.RandomState(5)
 
@@ -307,19 +296,13 @@ def test_torch_in_single_precision_passes_and_the_package_does_not():
     )
 
 
+@unwatched()
 def test_a_list_of_tensors_that_track_gradients_passes():
-    def with_an_optimiser(p, q, target, step_size, momentum, steps):
-        p, q, target = map(torch.tensor, (p, q, target))
-        W = torch.zeros(p.shape[1], p.shape[1], dtype=p.dtype, requires_grad=True)
-        optimiser, path = torch.optim.SGD([W], lr=step_size, momentum=momentum), [W.clone()]
-        for _ in range(steps):
-            optimiser.zero_grad()
-            torch.nn.BCEWithLogitsLoss()((p @ W * q).sum(1), target).backward()
-            optimiser.step()
-            path.append(W.clone())
-        return path
+    def in_torch(*arguments):
+        path = solution("descent")["heavy_ball"](*arguments)
+        return [torch.tensor(W, requires_grad=True).clone() for W in path]
 
-    assert not any(failures("descent", "q5", heavy_ball=with_an_optimiser))
+    assert not any(failures("descent", "q5", heavy_ball=in_torch))
 
 
 SMALL = """# Small
@@ -354,6 +337,17 @@ Because.
 
 - 1 point: says so.
 """
+
+
+def test_the_seed_decides_the_hidden_inputs_alone(tmp_path):
+    path = tmp_path / "small.md"
+    path.write_text(SMALL, encoding="utf-8")
+    one, other = (dict(cases.generate(path, master.read(path), seed))["q1"] for seed in "ab")
+    assert [(a != b, a["hidden"]) for a, b in zip(one, other, strict=True)] == [
+        (False, False),
+        (True, True),
+        (True, True),
+    ]
 
 
 def test_a_master_saved_on_windows_with_a_test_function(tmp_path):

@@ -17,10 +17,10 @@ from course.grading.collecting.attempts import Entry
 from course.grading.collecting.cells import Cell, read_cell
 from course.grading.collecting.roster import Roster
 from course.grading.collecting.submissions import Submission
-from course.grading.marks.gradebook import Gradebook
+from course.grading.marks.gradebook import Gradebook, Row
 from course.grading.reports.feedback import feedback_text
 from course.grading.reports.pages import write_pages
-from course.grading.running.runner import Outcome
+from course.grading.running.outcome import Outcome
 
 CODE = "## Question 1: Add (4 points)\n\nWrite a function that adds."
 PLOT = "## Question 2: Two plots (3 points)\n\nPlot the rate.\n\n$$\nx = y + 1000000\n$$"
@@ -66,7 +66,7 @@ def pages(tmp_path, monkeypatch):
     monkeypatch.setattr("course.grading.reports.pages.find_spec", lambda name: None)
 
     def write(submission, outcome=None):
-        row = {"submission": submission.name}
+        row = Row(submission=submission.name)
         write_pages(tmp_path, ASSIGNMENT, [(row, submission, outcome or Outcome())])
         files = (tmp_path / f"{name}.html" for name in ("q2", "q3"))
         return [BeautifulSoup(file.read_bytes(), "html.parser").article for file in files]
@@ -242,7 +242,7 @@ def test_in_a_browser_formulas_are_set_and_nothing_runs(tmp_path):
     equation = prose("\\begin{align}\\label{a} x\\end{align} ![](p.png)")
     link = prose(r"$\href{javascript:window.ran=1}{x}$")
     works = [hostile(), work({BLANK: [equation, equation, link]}, files={"p.png": PNG})]
-    write_pages(tmp_path, ASSIGNMENT, [({}, each, Outcome()) for each in works])
+    write_pages(tmp_path, ASSIGNMENT, [(Row(), each, Outcome()) for each in works])
     with chromium() as browser:
         page = browser.new_page()
         page.goto((tmp_path / "q3.html").as_uri())
@@ -356,4 +356,4 @@ def test_feedback_names_the_question_that_the_student_was_given():
     changed = replace(ASSIGNMENT, questions=[replace(QUESTIONS[0], cases=cases)])
     for heading in (earlier, HEADINGS[0]):
         submission = work({CODE: [prose(f"## {heading}")]})
-        assert f"\n{heading}\n" in feedback_text({"q1": "4"}, submission, RUNS["right"], changed)
+        assert f"\n{heading}\n" in feedback_text(Row(q1="4"), submission, RUNS["right"], changed)

@@ -251,8 +251,9 @@ def test_a_moodle_group_s_number_is_never_taken_for_a_participant_s(course, hand
 
 def test_the_work_grows_in_proportion_to_the_class(course, hand_in, monkeypatch):
     """It counts how often a row's record is read, which every step on a row does."""
-    record, reads = gradebook._record, []
-    monkeypatch.setattr(gradebook, "_record", lambda row: reads.append(1) or record(row))
+    record, reads = gradebook.Row.record.fget, []
+    counted = property(lambda row: reads.append(1) or record(row))
+    monkeypatch.setattr(gradebook.Row, "record", counted)
     cost = []
     for size in (20, 100):
         for number in range(size):

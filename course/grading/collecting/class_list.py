@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from course import CourseError
 from course.grading.collecting import tables, workbooks
 from course.grading.collecting.sites import SITES
-from course.grading.collecting.tables import Table, words
+from course.grading.collecting.tables import Table, some, words
 
 #: Headings that each kind of column goes by. Of several ids, the first kind here is reported.
 _HEADINGS = {
@@ -60,11 +60,6 @@ class Student:
 
 def _heading(text: str) -> str:
     return words(re.sub("[#№]|(?<=[Nn])[°º]", " number ", text)) if words(text) else ""
-
-
-def _some(texts: Iterable[str], most: int = 8) -> str:
-    shown = [repr(text) for text in texts]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
 
 
 def _columns(header: list[str], named: Mapping[str, str]) -> Columns:
@@ -173,7 +168,7 @@ def _distinct(path: Path, listed: list[Student]) -> list[Student]:
                 f"called {student.id!r}. Name a column of ids with --column id=HEADING."
             )
             continue
-        differ = _some(k for k, text in student.columns.items() if text != other.columns[k])
+        differ = some(k for k, text in student.columns.items() if text != other.columns[k])
         if (other.name, other.aliases) != (student.name, student.aliases):
             raise CourseError(
                 f"{path}: {other.name} and {student.name} share the id {student.id}, and differ in "
@@ -190,16 +185,16 @@ def _report(path: Path, table: Table, columns: Columns, students: list[Student])
     """Say how the list was read, and what in it may have been misread."""
     shown = columns | {"id": columns.get("id", []) + columns.get("other id", [])}
     said = [
-        f"{kind} from {_some(table.header[i] for i in shown[kind])}"
+        f"{kind} from {some(table.header[i] for i in shown[kind])}"
         for kind in [*_KINDS, "possible id"]
         if shown.get(kind)
     ]
     print(f"{path} lists {len(students)} students: {'; '.join(said)}.")
     used = {i for places in columns.values() for i in places}
-    if unused := _some(cell for i, cell in enumerate(table.header) if cell and i not in used):
+    if unused := some(cell for i, cell in enumerate(table.header) if cell and i not in used):
         print(f"Not used: {unused}. To choose, pass {_HOW}.")
     width = max(i for i, cell in enumerate(table.header) if cell) + 1
-    if long := _some(table.delimiter.join(row) for row in table.rows if any(row[width:])):
+    if long := some(table.delimiter.join(row) for row in table.rows if any(row[width:])):
         print(f"Warning: these rows of {path} have more cells than its header: {long}.")
     if "name" not in columns and len(columns.keys() & {"first", "last"}) < 2 and unused:
         print(f"Warning: no full names were found in {path}.")
@@ -211,7 +206,7 @@ def read(
     """The students of a CSV file or a workbook. ``columns`` names headings, as {"id": "Roll"}."""
     named = columns or {}
     if unknown := named.keys() - _KINDS:
-        raise CourseError(f"there is no kind of column {_some(unknown)}. Pass {_HOW}.")
+        raise CourseError(f"there is no kind of column {some(unknown)}. Pass {_HOW}.")
     if not path.is_file():
         raise CourseError(f"there is no roster {path}. Give the class list as .xlsx or CSV.")
     too_large = f"a class list may have {MOST_STUDENTS:,} students and {LARGEST_LIST // 10**6} MB."
@@ -227,8 +222,8 @@ def read(
     if len(table.rows) > MOST_STUDENTS:
         raise CourseError(f"{path} is too long: {too_large}")
     found = _columns(table.header, named)
-    if absent := _some(heading for kind, heading in named.items() if kind not in found):
-        headings = _some(filter(None, table.header), 20)
+    if absent := some(heading for kind, heading in named.items() if kind not in found):
+        headings = some(filter(None, table.header), 20)
         raise CourseError(f"{path} has no column {absent}. Its headings are {headings}.")
     guessed = _by_content(table, found)
     if found.keys() & set(_IDENTIFIERS) and (places := guessed.pop("id", None)):
@@ -256,7 +251,7 @@ def read(
         students = [replace(s, columns={"SIS Login ID": ""} | s.columns) for s in students]
     _report(path, table, found, students)
     if dropped:
-        print(f"Warning: these rows of {path} are not taken for students: {_some(dropped, 20)}.")
+        print(f"Warning: these rows of {path} are not taken for students: {some(dropped, 20)}.")
     guessed_letters = [text for s in students for text in (s.name, s.id) if not text.isascii()]
     if guessed_letters and not encoding and "utf" not in table.encoding:
         tables.warn_of_guess(path, table.encoding, guessed_letters, "give it again")

@@ -5,12 +5,12 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import Any
 
-from course.grading.collecting.sites import Origin, unnumbered
+from course.grading.collecting.files import File
+from course.grading.collecting.sites import unnumbered
 from course.grading.collecting.tables import words
 
 MOST_BYTES, MOST_FILES = 50_000_000, 1000
@@ -30,32 +30,6 @@ def personal(text: str, assignment: str) -> str:
     """What is left of a name without the words that any student might use."""
     common = rf"\b({re.escape(words(assignment))}|{_COMMON})s?( ?\d\d?)?\b"
     return " ".join(re.sub(common, " ", words(re.sub(r"\(\d\d?\)", " ", text))).split())
-
-
-@dataclass(frozen=True, eq=False)
-class File:
-    """A file by its ``path`` through folders and zips. ``source`` is a notebook's text."""
-
-    path: str
-    size: int
-    read: Callable[[], bytes]
-    origin: Origin | None = None
-    source: str = ""
-
-    @cached_property
-    def parts(self) -> tuple[str, ...]:
-        return tuple(self.path.split("/"))
-
-    @property
-    def student(self) -> tuple[str, str] | None:
-        return (self.origin.site, self.origin.id or self.origin.entry) if self.origin else None
-
-    def mentions(self, file: "File") -> bool:
-        name = file.parts[-1]
-        if "." in name and (name in self.source or name.replace(" ", "%20") in self.source):
-            return True
-        imported = rf"(import|from) {re.escape(name.removesuffix('.py'))}\b"
-        return name.endswith(".py") and bool(re.search(imported, self.source))
 
 
 class Owners:
@@ -108,8 +82,8 @@ class Owners:
     def of(self, file: File) -> list[File]:
         if file.origin:
             theirs = self._by_sender[file.student]
-            same = [each for each in theirs if _attempt(each) == _attempt(file)]
-            as_late = [e for e in theirs if e.origin and e.origin.late == file.origin.late]
+            same = [each for each in theirs if each.attempt == file.attempt]
+            as_late = [each for each in theirs if each.late == file.late]
             return same or as_late or theirs
         depth, student = self._depth(file), self._student(file)
         folder = file.parts[:depth]
@@ -136,10 +110,6 @@ class Owners:
         return file.origin.entry if file.origin else "/".join(file.parts[: self._depth(file) + 1])
 
 
-def _attempt(file: File) -> int:
-    return file.origin.attempt if file.origin else 0
-
-
 def _name(file: File, notebook: File) -> str:
     """A file's path from its notebook, or from the folder above both. Any system can write it."""
     theirs, ours = (
@@ -158,7 +128,7 @@ def _name(file: File, notebook: File) -> str:
 def gather(notebook: File, files: list[File]) -> tuple[dict[str, bytes], list[str]]:
     """The files by name, as far as the limits allow, and the names of those left out."""
     nearest = sorted(
-        files, key=lambda each: (-abs(_attempt(each) - _attempt(notebook)), len(each.parts))
+        files, key=lambda each: (-abs(each.attempt - notebook.attempt), len(each.parts))
     )
     named = {_name(each, notebook): each for each in nearest}
     folders = {str(folder) for name in named for folder in PurePosixPath(name).parents}

@@ -80,6 +80,11 @@ class Origin:
     late: bool = False
 
 
+def is_receipt(origin: Origin | None) -> bool:
+    """Blackboard puts a note, NAME_attempt_DATE.txt, beside the files NAME_attempt_DATE_*."""
+    return bool(origin and origin.site == "blackboard" and not origin.file)
+
+
 def moodle_group(columns: Mapping[str, str]) -> str:
     """A student's group, which Moodle's worksheet has only for a group assignment."""
     return columns.get("Group", "") if SITES["moodle"].id_in(columns) else ""

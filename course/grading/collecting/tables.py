@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -30,10 +31,16 @@ class Table:
     encoding: str = "utf-8"
 
 
+@lru_cache(maxsize=4096)  # finding a header asks about the same cells many times
 def words(text: str) -> str:
     """A heading without its case, accents and punctuation."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return " ".join(re.findall(r"[^\W_]+", plain.casefold()))
+
+
+def some(texts: Iterable[str], most: int = 8) -> str:
+    shown = [repr(text) for text in texts]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
 
 
 def number(text: str) -> float | None:
@@ -64,19 +71,6 @@ def decode(content: bytes, *, legacy: str = "cp1252") -> tuple[str, str]:
         return "", "utf-8"
     found = UnicodeDammit(content, [json.detect_encoding(content), legacy, "latin-1"])
     return found.unicode_markup or "", found.original_encoding or "utf-8"
-
-
-def _text(path: Path, encoding: str | None) -> tuple[str, str]:
-    content = path.read_bytes()
-    if workbooks.is_workbook(content):
-        raise CourseError(f"{path} is a workbook. In the spreadsheet, save it as CSV.")
-    text, found = decode(content)
-    try:
-        if encoding and not found.startswith("utf"):
-            return content.decode(encoding), encoding
-    except UnicodeError:
-        raise CourseError(f"{path} is not in {encoding}. Name another --encoding.") from None
-    return text, found
 
 
 def warn_of_guess(path: Path, encoding: str, examples: list[str], remedy: str) -> None:
@@ -114,7 +108,15 @@ def read(
 
     ``encoding`` is that of a file which is not Unicode.
     """
-    text, encoding = _text(path, encoding)
+    content = path.read_bytes()
+    if workbooks.is_workbook(content):
+        raise CourseError(f"{path} is a workbook. In the spreadsheet, save it as CSV.")
+    text, found = decode(content)
+    try:
+        if encoding and not found.startswith("utf"):
+            text, found = content.decode(encoding), encoding
+    except UnicodeError:
+        raise CourseError(f"{path} is not in {encoding}. Name another --encoding.") from None
     text = text.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
 
     def lines(delimiter: str) -> Iterable[list[str]]:
@@ -133,7 +135,7 @@ def read(
         table = find(lines(delimiter), recognised)
     except csv.Error as error:
         raise CourseError(f"{path} cannot be read ({error}). Is a quotation mark open?") from None
-    return table and replace(table, delimiter=delimiter, encoding=encoding)
+    return table and replace(table, delimiter=delimiter, encoding=found)
 
 
 def _escape(cell: str) -> str:
@@ -146,6 +148,5 @@ def write(path: Path, table: Table) -> None:
     """Write UTF-8, with the byte-order mark that Excel needs if there is anything but ASCII."""
     rows = [[_escape(cell) for cell in row] for row in [table.header, *table.rows]]
     text = csv_text(rows, table.delimiter)
-    write_atomically(
-        path, text.encode("utf-8" if text.isascii() else "utf-8-sig", errors="replace")
-    )
+    encoding = "utf-8" if text.isascii() else "utf-8-sig"
+    write_atomically(path, text.encode(encoding, errors="replace"))

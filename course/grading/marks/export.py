@@ -24,16 +24,7 @@ from course.grading.collecting.sites import SITES
 from course.grading.collecting.submissions import Submission
 from course.grading.collecting.tables import Table, number, words
 from course.grading.marks.grade import DOUBTS, Grading, newer_workbook, say
-from course.grading.marks.gradebook import (
-    EXCUSED,
-    STALE,
-    Row,
-    counts,
-    describe,
-    flags,
-    penalty,
-    set_by_hand,
-)
+from course.grading.marks.gradebook import EXCUSED, STALE, Row
 from course.grading.reports.feedback import feedback_name
 from iccl._files import write_atomically
 
@@ -68,13 +59,12 @@ class _Mark:
 
     @property
     def accepted(self) -> bool:
-        return self.row.get("counts", "").lower() == "yes"
+        return self.row["counts"].lower() == "yes"
 
     @property
     def absent(self) -> bool:
         """Whether it is a 0 for missing work, which the instructor has not confirmed."""
-        settled = set_by_hand(self.row) - {"penalty"} or self.accepted
-        return "missing" in flags(self.row) and not settled
+        return "missing" in self.row.flags and not (self.row.typed or self.accepted)
 
 
 def _zipped(files: Mapping[str, bytes]) -> bytes:
@@ -97,9 +87,8 @@ def _canvas_table(marks: list[_Mark], title: str, out_of: str) -> Table:
     rows = [["Points Possible", "", "", "", "", out_of]]
     for mark in marks:
         # An id of the wrong kind matches nobody, and Canvas then tries the name.
-        sis = tables.plain_id(mark.listed("sis user id")) or (
-            "" if mark.site_id else mark.student.id
-        )
+        ours = "" if mark.site_id else mark.student.id
+        sis = tables.plain_id(mark.listed("sis user id")) or ours
         login, section = mark.listed("sis login id"), mark.listed("section")
         rows.append([mark.student.name, mark.site_id, sis, login, section, mark.text])
     heading = found[0] if len(found) == 1 else title
@@ -161,10 +150,10 @@ def _marks(grading: Grading, site: str) -> list[_Mark]:
     students = {each.id: each for each in grading.roster.students}
     marks, by_group = [], {}
     for row, entry in zip_longest(grading.rows, grading.entries):
-        if not counts(row):
+        if not row.counts:
             continue
         work = entry.submission if entry else Submission("")
-        student = students.get(row.get("student_id", ""), Student("", work.owner or work.name, []))
+        student = students.get(row["student_id"], Student("", work.owner or work.name, []))
         # A Moodle folder that does not bear the student's name may have a group's number.
         theirs = SITES[site].personal or student in grading.roster.match(work.owner)
         sent_by = work.site_id if work.site == site and theirs else ""
@@ -175,7 +164,7 @@ def _marks(grading: Grading, site: str) -> list[_Mark]:
             by_group[group] = mark
         elif mark.absent and (shared := by_group.get(group)):  # the missing rows come last
             status = f"{shared.row['status']}; the group's mark"
-            row = shared.row | {"student_id": student.id, "name": student.name, "status": status}
+            row = Row(shared.row, student_id=student.id, name=student.name, status=status)
             mark = replace(mark, row=row, submission=shared.submission)
         marks.append(mark)
     return marks
@@ -183,16 +172,15 @@ def _marks(grading: Grading, site: str) -> list[_Mark]:
 
 def _doubt(mark: _Mark, assignment: Assignment) -> str:
     """Why a row's total is not yet the student's mark."""
-    row, status = mark.row, flags(mark.row)
+    row, status = mark.row, mark.row.flags
     if _UNSETTLED & set(status):
         return f"{row['status']}. {row['details']}"
-    if not row.get("total"):
-        unmarked = [q.name for q in assignment.questions if not row.get(q.name)]
+    if not row["total"]:
+        unmarked = [q.name for q in assignment.questions if not row[q.name]]
         return f"no mark for {', '.join(unmarked)}. {row['details']}"
-    typed = set_by_hand(row) - {"penalty"}
-    overruled = typed - {q.name for q in assignment.manual}
-    in_doubt = row.get("score") != row["max_score"] and any(f.startswith(DOUBTS) for f in status)
-    unjudged = (in_doubt and not overruled) or (mark.submission.problem and not typed)
+    overruled = row.typed - {q.name for q in assignment.manual}
+    in_doubt = row["score"] != row["max_score"] and any(f.startswith(DOUBTS) for f in status)
+    unjudged = (in_doubt and not overruled) or (mark.submission.problem and not row.typed)
     if unjudged and not mark.accepted:
         advice = f"To accept its total of {row['total']}, type yes under counts."
         return f"{row['status']}. {row['details']} {advice}"
@@ -201,14 +189,14 @@ def _doubt(mark: _Mark, assignment: Assignment) -> str:
 
 def _doubtful_zeros(marks: list[_Mark], rows: list[Row], roster: Roster) -> dict[str, str]:
     """By student's id: why a missing student may have handed in after all."""
-    unused = [row for row in rows if not counts(row) and row.get("counts", "").lower() != "no"]
-    reasons = {row.get("student_id"): "another row has their work or marks." for row in unused}
+    unused = [row for row in rows if not row.counts and row["counts"].lower() != "no"]
+    reasons = {row["student_id"]: "another row has their work or marks." for row in unused}
     for_all = ""
     for mark in marks:
         work, student = mark.submission, mark.student
         for signer in roster.match(work.signature):
             reasons[signer.id] = f"{work.name} bears their name."
-        if _UNMATCHED & set(flags(mark.row)):
+        if _UNMATCHED & set(mark.row.flags):
             for_all = "a file that matches nobody may be theirs."
         # Canvas gives a member's mark to the whole group, so a 0 could replace the real one.
         named = work.site == "canvas" and work.owner and student.name
@@ -238,9 +226,9 @@ def _obstacle(mark: _Mark, site: str, site_ids: Counter[str], names: Counter[str
 
 def _note(mark: _Mark) -> str:
     """What the instructor should know of a mark that does go out."""
-    notes = [flag for flag in flags(mark.row) if flag != "graded"]
-    if penalty(mark.row) and "total" not in set_by_hand(mark.row):
-        notes.append(f"penalty {penalty(mark.row):g}")
+    notes = [flag for flag in mark.row.flags if flag != "graded"]
+    if mark.row.penalty and "total" not in mark.row.typed:
+        notes.append(f"penalty {mark.row.penalty:g}")
     if not mark.site_id:
         notes.append("matched on the site by student_id or name")
     return "; ".join(filter(None, [*notes, mark.row["details"].removesuffix(".")]))
@@ -257,15 +245,15 @@ def _settled(grading: Grading, site: str) -> tuple[list[_Mark], list[str]]:
         if mark.absent and (doubt := zeros[mark.student.id]):
             reason = f"missing, but {doubt} Type their total, or give --skip-missing."
         if mark.absent and grading.options.skip_missing:
-            say(f"Note: {describe(mark.row)} gets no mark: missing.")
+            say(f"Note: {mark.row.label} gets no mark: missing.")
         elif reason:
-            left_out.append(f"{describe(mark.row)}: {reason}")
+            left_out.append(f"{mark.row.label}: {reason}")
         else:
             ready.append(mark)
     for row in grading.rows:
-        if not row.get("record") and row.get("student_id"):
+        if not row["record"] and row["student_id"]:
             advice = "Put the student on the roster, and the marks in the row that this gives."
-            left_out.append(f"{describe(row)}: a row that was added by hand. {advice}")
+            left_out.append(f"{row.label}: a row that was added by hand. {advice}")
     return ready, left_out
 
 
@@ -285,7 +273,7 @@ def export(grading: Grading, site: str) -> int:
         )
     grading.update()
     settled, left_out = _settled(grading, site)
-    most = sum(question.points for question in grading.assignment.questions)
+    most = grading.assignment.points
     (as_table, as_file), scale = _WRITERS[site], out_of or most
     ready, files = [], dict[str, bytes]()
     for mark in settled:
@@ -293,7 +281,7 @@ def export(grading: Grading, site: str) -> int:
         text = EXCUSED if total is None else f"{round(total * scale / most, 2):g}"
         ready.append(replace(mark, text=text))
         if note := _note(mark):
-            say(f"Note: {describe(mark.row)} gets {text}: {note}.")
+            say(f"Note: {mark.row.label} gets {text}: {note}.")
         if feedback := grading.feedback.get(mark.submission.name):
             feedback += f"\nOn the course site: {text} / {out_of:g}\n" if out_of else ""
             if found := as_file(mark, feedback):

@@ -3,30 +3,32 @@
 import hashlib
 import math
 import shutil
-import threading
+from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from course import CourseError, MachineFault
-from course.assignment import BUILT, Assignment
+from course.assignment import Assignment
 from course.grading.collecting import class_list, tables
 from course.grading.collecting.archive import Archive
 from course.grading.collecting.attempts import Entry
+from course.grading.collecting.downloads import collect
 from course.grading.collecting.roster import Roster
-from course.grading.collecting.submissions import Submission, collect, in_text_cells
+from course.grading.collecting.submissions import Submission, in_text_cells
 from course.grading.marks import state
-from course.grading.marks.gradebook import Gradebook, Row, counts, describe, flags
+from course.grading.marks.gradebook import Gradebook, Row
 from course.grading.reports.feedback import feedback_name, feedback_text
 from course.grading.reports.pages import write_pages
-from course.grading.running import runner
-from course.grading.running.runner import Limits, Outcome
+from course.grading.running import runner, sandbox
+from course.grading.running.meter import Limits
+from course.grading.running.outcome import Outcome
 from iccl._files import write_atomically
 
 #: Flags under which lost points may not be the student's fault.
@@ -38,25 +40,6 @@ _ADVICE = {
     "memory limit": "Its feedback says what was too large; --memory allows more.",
     "disk limit": "It wrote too much to its folder.",
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """The command's options. The gradebook remembers ``roster``, ``encoding`` and ``penalty``."""
-
-    assignments: Path = BUILT
-    roster: Path | None = None
-    column: Sequence[tuple[str, str]] = ()
-    encoding: str | None = None
-    late: bool | None = None
-    penalty: str | None = None
-    timeout: float = Limits.seconds
-    memory: float = Limits.megabytes
-    workers: float = 2
-    title: str | None = None
-    out_of: float | None = None
-    skip_missing: bool = False
-    unconfined: bool = False
 
 
 def newer_workbook(out: Path) -> Path | None:
@@ -75,11 +58,13 @@ def say(line: str) -> None:
 class Grading:
     """One command's work on the gradebook ``out``, and on the folder of ``files`` beside it.
 
+    ``options`` are the command's, of which it remembers the class list, encoding and penalty.
     After `update`, ``entries`` belong to the first ``rows``, and ``feedback`` is by submission.
     """
 
-    def __init__(self, assignment: Assignment, out: Path, files: Path, options: Options) -> None:
-        self.assignment, self.out, self.files, self.options = assignment, out, files, options
+    def __init__(self, assignment: Assignment, files: Path, options: Namespace) -> None:
+        self.assignment, self.files, self.options = assignment, files, options
+        self.out: Path = options.gradebook
         self.settings = state.load(files / "state" / "roster.json")
         if options.roster:
             columns = dict(options.column)
@@ -111,7 +96,7 @@ class Grading:
         if lost := book.lacks(Gradebook(self._latest, self.assignment, self.roster)):
             raise CourseError(
                 f"{self.out} has lost {len(lost)} rows with your entries, such as that of "
-                f"{describe(lost[0])!r}. Save it again, or copy {self._latest} over it. "
+                f"{lost[0].label!r}. Save it again, or copy {self._latest} over it. "
                 f"If you meant to drop them, delete {self._latest}."
             )
         return book
@@ -138,7 +123,7 @@ class Grading:
             return replace(entry, status=[submission.problem], points=nothing)
         if outcome is None:
             return replace(entry, status=["waiting"])
-        points = {q.name: runner.points(outcome, q) for q in assignment.automatic}
+        points = {q.name: outcome.points(q) for q in assignment.automatic}
         failed = any(failure is not None for failure in outcome.failures.values())
         advice = {"graded": submission.details}  # by flag
         advice |= {incident: _ADVICE[incident] for incident in outcome.incidents}
@@ -206,27 +191,24 @@ class Grading:
 
     def _run(self, waiting: list[tuple[Entry, Limits]]) -> None:
         """Run these. One that the machine fails stays waiting, and does not hold up the others."""
-        private = [self.out, self.options.assignments, Path(self.assignment.master)]
-        private += map(Path, [self.settings.get("source", ""), *self.archive.paths()])
+        sources = [self.assignment.master, self.settings.get("source"), *self.archive.paths()]
+        private = [self.out, self.options.assignments, *map(Path, filter(None, sources))]
         # A save costs as much as the class is large, so a large class is saved less often.
-        save_every, stop, faults = 1 + len(self.rows) // 10, threading.Event(), []
-        with runner.start(
-            unconfined=self.options.unconfined, private=[path for path in private if path.name]
-        ) as sandbox:
+        save_every, faults = 1 + len(self.rows) // 10, []
+        pool = ThreadPoolExecutor(math.ceil(self.options.workers))
+        with sandbox.start(unconfined=self.options.unconfined, private=private) as box:
 
             def run(entry: Entry, limits: Limits) -> Entry:
                 work = entry.submission
                 try:
-                    outcome = runner.run(work, self.assignment, limits, stop, sandbox=sandbox)
-                except MachineFault as fault:
-                    faults.append(f"{work.name!r} was not graded: {fault}")
-                else:
+                    outcome = runner.run(work, self.assignment, limits, box)
                     self.results.put(work, limits, outcome)
                     self.outcomes[work.name] = outcome
+                except MachineFault as fault:
+                    faults.append(f"{work.name!r} was not graded: {fault}")
                 return self._scored(entry)
 
-            pool = ThreadPoolExecutor(math.ceil(self.options.workers))
-            most = sum(question.points for question in self.assignment.automatic)
+            most = self.assignment.automatic_points
             try:
                 running = [pool.submit(run, *each) for each in waiting]
                 for count, future in enumerate(as_completed(running), 1):
@@ -237,7 +219,7 @@ class Grading:
                     line = f"{entry.submission.name}: {score}{'; '.join(entry.status)}"
                     say(f"[{count}/{len(waiting)}] {line}")
             finally:
-                stop.set()
+                box.stop.set()
                 pool.shutdown(cancel_futures=True)
         if faults:
             raise MachineFault(f"{faults[0]} {len(faults)} still wait: run the command again.")
@@ -247,7 +229,7 @@ class Grading:
         done = [
             (row, entry.submission, self.outcomes.get(entry.submission.name, Outcome()))
             for row, entry in zip(self.rows, self.entries, strict=False)
-            if counts(row) and "waiting" not in flags(row)
+            if row.counts and "waiting" not in row.flags
         ]
         for path in self.files.glob(f"feedback/*-{'[0-9a-f]' * 6}.txt"):
             path.unlink()
@@ -265,8 +247,9 @@ class Grading:
 
 
 @contextmanager
-def opened(assignment: Assignment, out: Path, options: Options) -> Iterator[Grading]:
-    """Work on the gradebook ``out``, as soon as no other command does."""
+def opened(assignment: Assignment, options: Namespace) -> Iterator[Grading]:
+    """Work on the gradebook, as soon as no other command does."""
+    out = options.gradebook
     if out.is_dir() or out.suffix.lower() in _WORKBOOKS:
         raise CourseError(f"the gradebook {out} must name a CSV file, such as gradebook.csv.")
     if options.column and not options.roster:
@@ -279,25 +262,21 @@ def opened(assignment: Assignment, out: Path, options: Options) -> Iterator[Grad
         say(f"Another command is using {out}. Waiting for it to finish.")
         held = lock.acquire()
     with held:
-        yield Grading(assignment, out, files, options)
+        yield Grading(assignment, files, options)
 
 
-def grade(assignment: Assignment, folder: Path, out: Path, options: Options) -> list[Row]:
-    """Add ``folder`` to the gradebook ``out``, and list the rows to look at."""
-    if not folder.is_dir():
-        raise CourseError(f"{folder} is not a folder. If it is a zip file, unzip it first.")
-    unread = newer_workbook(out)
-    with opened(assignment, out, options) as grading:
-        grading.update(folder)
-    rows, files = grading.rows, grading.files
+def grade(grading: Grading, folder: Path) -> None:
+    """Add ``folder`` to the gradebook, and list the rows to look at."""
+    unread = newer_workbook(grading.out)
+    grading.update(folder)
+    out, rows, files = grading.out, grading.rows, grading.files
     for row in rows:
         # A row that was added by hand has no status.
-        if row["status"] not in ("graded", "") and "ignored" not in flags(row):
-            who = row["submission"] or describe(row)
-            say(f"Look at {who}: {row['status']}. {row.get('details', '')}".strip())
-    seen = Counter(flag for row in rows for flag in flags(row))
+        if row["status"] not in ("graded", "") and "ignored" not in row.flags:
+            who = row["submission"] or row.label
+            say(f"Look at {who}: {row['status']}. {row['details']}".strip())
+    seen = Counter(flag for row in rows for flag in row.flags)
     print(f"Wrote {out}: {', '.join(f'{count} {flag}' for flag, count in seen.items())}.")
     print(f"Answers to mark are in {files / 'marking'}, and feedback in {files / 'feedback'}.")
     if unread:
         print(f"Warning: marks in {unread} are not read. Save it as CSV over {out}, and run again.")
-    return rows

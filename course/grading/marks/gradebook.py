@@ -22,7 +22,6 @@ from iccl._files import check_format
 FORMAT = 2
 EXCUSED = "EX"
 STALE = "changed since marked"
-Row = dict[str, str]
 #: Flags that come from the other rows and the hand entries, and not from running the file.
 _DERIVED = {STALE, "check marks", "late", "not on roster", "ambiguous name", *attempts.FLAGS}
 
@@ -35,31 +34,8 @@ def _id_stamp(student_id: str) -> str:
     return digest(key(student_id))[:6]
 
 
-def _record(row: Row) -> dict[str, str]:
-    return dict(item.partition("=")[::2] for item in row.get("record", "").split())
-
-
 def same(a: float | None, b: float | None) -> bool:
     return a is not None and b is not None and abs(a - b) < 0.006  # a sheet may show two decimals
-
-
-def flags(row: Row) -> list[str]:
-    return [flag.strip() for flag in row.get("status", "").split(";") if flag.strip()]
-
-
-def counts(row: Row) -> bool:
-    """Whether a row speaks for its student. One that was added by hand does not."""
-    return bool(_record(row)) and not {"superseded", "ignored", "old row"} & set(flags(row))
-
-
-def describe(row: Row) -> str:
-    student = f"{row.get('name', '')} ({row['student_id']})" if row.get("student_id") else ""
-    return ", ".join(filter(None, [student.strip(), row["submission"]]))
-
-
-def set_by_hand(row: Row) -> set[str]:
-    """The marks and sums that were typed into a row, as of its last update."""
-    return {name for name, value in _record(row).items() if value == "hand" and name != "id"}
 
 
 def _points_off(text: str, out_of: float) -> float | None:
@@ -67,9 +43,39 @@ def _points_off(text: str, out_of: float) -> float | None:
     return amount * out_of / 100 if amount and text.strip().endswith("%") else amount
 
 
-def penalty(row: Row) -> float:
-    """The points that a row's penalty takes off. A percentage is of the points possible."""
-    return _points_off(row.get("penalty", ""), number(row.get("max_total", "")) or 0) or 0
+class Row(dict[str, str]):
+    """A row's cells, by column. A column that it lacks reads as empty."""
+
+    def __missing__(self, column: str) -> str:
+        return ""
+
+    @property
+    def record(self) -> dict[str, str]:
+        return dict(item.partition("=")[::2] for item in self["record"].split())
+
+    @property
+    def flags(self) -> list[str]:
+        return [flag.strip() for flag in self["status"].split(";") if flag.strip()]
+
+    @property
+    def counts(self) -> bool:
+        """Whether it speaks for its student. One that was added by hand does not."""
+        return bool(self.record) and not {"superseded", "ignored", "old row"} & set(self.flags)
+
+    @property
+    def label(self) -> str:
+        student = f"{self['name']} ({self['student_id']})" if self["student_id"] else ""
+        return ", ".join(filter(None, [student.strip(), self["submission"]]))
+
+    @property
+    def typed(self) -> set[str]:
+        """The marks and sums that were typed into it, as of its last update."""
+        return {name for name, value in self.record.items() if value == "hand"} - {"id", "penalty"}
+
+    @property
+    def penalty(self) -> float:
+        """The points that its penalty takes off. A percentage is of the points possible."""
+        return _points_off(self["penalty"], number(self["max_total"]) or 0) or 0
 
 
 class Gradebook:
@@ -86,8 +92,8 @@ class Gradebook:
     ) -> None:
         self.path, self.assignment, self.roster = path, assignment, roster
         self.most = {question.name: question.points for question in assignment.questions}
-        self.most |= dict.fromkeys(["penalty", "total"], sum(self.most.values()))
-        self.most["score"] = sum(question.points for question in assignment.automatic)
+        self.most |= dict.fromkeys(["penalty", "total"], assignment.points)
+        self.most["score"] = assignment.automatic_points
         self.late_penalty = _points_off(penalty, self.most["total"])
         if self.late_penalty is None or not 0 <= self.late_penalty <= self.most["total"]:
             raise CourseError(
@@ -119,7 +125,7 @@ class Gradebook:
                 f"{self.path} is not a gradebook: it has no columns 'submission' and 'status'. "
                 "Put its header back, or choose another --gradebook."
             )
-        records = [_record(dict(zip(header, row, strict=True))) for row in table.rows]
+        records = [Row(zip(header, row, strict=True)).record for row in table.rows]
         format_1 = {record.get("format") for record in records if record} == {"1"}
         for index, name in enumerate(header):
             if format_1 and name in ("penalty", "counts"):
@@ -128,7 +134,7 @@ class Gradebook:
                 header[index] = f"{name or 'column'} ({index + 1})"
         self.own = [name for name in header if name and name not in known.values()]
         self.delimiter, self.encoding = table.delimiter, table.encoding
-        self.old = [dict(zip(header, row, strict=True)) for row in table.rows]
+        self.old = [Row(zip(header, row, strict=True)) for row in table.rows]
         for row, record in zip(self.old, records, strict=True):
             if "student_id" in row and self.roster.students:
                 row["student_id"] = tables.plain_id(row["student_id"])
@@ -143,32 +149,32 @@ class Gradebook:
 
     def misread(self) -> list[str]:
         """The entries whose letters depend on a guess at the file's encoding."""
-        typed = [row.get(name, "") for row in self.old for name in ["comment", *self.own]]
+        typed = [row[name] for row in self.old for name in ["comment", *self.own]]
         return [] if "utf" in self.encoding else [t for t in [*typed, *self.own] if not t.isascii()]
 
     def lacks(self, earlier: "Gradebook") -> list[Row]:
         """The rows of an earlier state that count and hold entries, and are not in this one."""
-        known = {_record(row).get("row") for row in self.old}
-        gone = [row for row in earlier.old if _record(row).get("row") not in known]
-        return [row for row in gone if counts(row) and earlier._by_hand(row)]
+        known = {row.record.get("row") for row in self.old}
+        gone = [row for row in earlier.old if row.record.get("row") not in known]
+        return [row for row in gone if row.counts and earlier._by_hand(row)]
 
     def _format(self, value: float) -> str:
         text = f"{round(value, 4):g}"
         return text.replace(".", ",") if self.delimiter == ";" else text
 
-    def _by_hand(self, old: Row) -> Row:
+    def _by_hand(self, old: Row) -> dict[str, str]:
         """The cells of a row that the instructor filled in or changed."""
-        record = _record(old)
-        hand = {name: old.get(name, "") for name in [*self.manual, "comment", "counts", *self.own]}
+        record = old.record
+        hand = {name: old[name] for name in [*self.manual, "comment", "counts", *self.own]}
         sums = {"score": self.automatic, "total": ["score", *self.manual]}
         for name in [*self.automatic, "penalty", *sums]:
-            value, written = number(old.get(name, "")), record.get(name, "")
-            parts = sum(number(old.get(part, "")) or 0 for part in sums.get(name, []))
-            parts = max(parts - penalty(old), 0) if name == "total" else parts
+            value, written = number(old[name]), record.get(name, "")
+            parts = sum(number(old[part]) or 0 for part in sums.get(name, []))
+            parts = max(parts - old.penalty, 0) if name == "total" else parts
             summed = name in sums and written != "hand" and same(value, parts)
             if not (same(value, number(written)) or summed):
-                hand[name] = old.get(name, "")
-        typed = old.get("student_id", "")
+                hand[name] = old[name]
+        typed = old["student_id"]
         if self.roster.students and _id_stamp(typed) != record.get("id") and not is_rounded(typed):
             hand["student_id"] = typed
         return {name: text for name, text in hand.items() if text}
@@ -179,32 +185,27 @@ class Gradebook:
         ``names`` are true spellings, which a spreadsheet's encoding may have spoilt.
         """
         entries, spelt = [], {row_key(name): name for name in names}
-        for row, record in ((row, _record(row)) for row in self.old):
-            if row["submission"] and record and "old row" not in flags(row):
-                status = [flag for flag in flags(row) if flag not in _DERIVED] or ["graded"]
+        for row in self.old:
+            if row["submission"] and (record := row.record) and "old row" not in row.flags:
+                status = [flag for flag in row.flags if flag not in _DERIVED] or ["graded"]
                 problem = "" if status[0] in ("graded", "waiting") else status[0]
                 name = spelt.get(record.get("row", ""), row["submission"])
-                file, late = record.get("file", ""), "late" in flags(row)
+                file, late = record.get("file", ""), "late" in row.flags
                 found = Submission(name, fingerprint=file, problem=problem, late=late)
                 points = {q: number(record.get(q, "")) for q in self.automatic}
                 known = {q: value for q, value in points.items() if value is not None}
                 entries.append(Entry(found, status, known))
         return entries
 
-    def _student(
-        self, submission: Submission, hand: Row, old: Row
-    ) -> tuple[Student | None, str, str]:
-        """Whose a submission is; or else a flag and what to do about it."""
-        if not self.roster.students:
-            return None, "", ""
-        found = [] if "student_id" in hand else self.roster.whose(submission)
+    def _student(self, work: Submission, old: Row, typed: bool) -> tuple[Student | None, str, str]:
+        """Whose a submission is; or else a flag and what to do. Its id may have been ``typed``."""
+        found = [] if typed else self.roster.whose(work)
         # Once the file is gone, only its row remembers the name that was written inside it.
-        if "student_id" in hand or (len(found) != 1 and old and not submission.cells):
-            typed = old.get("student_id", "")
-            if typed and (student := self.roster.with_id(typed)):
-                found = [student]
+        by_row = old["student_id"] and (typed or (len(found) != 1 and not work.cells))
+        if by_row and (student := self.roster.with_id(old["student_id"])):
+            found = [student]
         sole = found[0] if len(found) == 1 else None
-        other = sole and "student_id" not in hand and self.roster.other_id(submission, sole)
+        other = sole and not typed and self.roster.other_id(work, sole)
         if sole and not other:
             return sole, "", ""
         if found:
@@ -213,7 +214,7 @@ class Gradebook:
             return None, "ambiguous name", f"It may be {choices}. Type its student_id."
         return None, "not on roster", "Type its student_id, or no under counts."
 
-    def _mistyped(self, hand: Row) -> dict[str, str]:
+    def _mistyped(self, hand: dict[str, str]) -> dict[str, str]:
         """What is wrong with each entry that cannot be used."""
         wrong = {}
         for name in filter(hand.get, self.most):
@@ -227,7 +228,7 @@ class Gradebook:
         return wrong
 
     def _row(self, entry: Entry, old: Row, student: Student | None = None) -> Row:
-        submission, hand, before = entry.submission, self._by_hand(old), _record(old)
+        submission, hand, before = entry.submission, self._by_hand(old), old.record
         points = dict(entry.points)
         if submission.late and self.late_penalty:
             points["penalty"] = self.late_penalty
@@ -235,10 +236,10 @@ class Gradebook:
             fresh = points | {"score": sum(entry.points.values())}
             hand = {k: text for k, text in hand.items() if not same(number(text), fresh.get(k))}
         status, details = [*entry.status, "late" if submission.late else ""], [submission.details]
-        if student is None:
-            student, flag, advice = self._student(submission, hand, old)
+        if self.roster.students and student is None:
+            student, flag, advice = self._student(submission, old, "student_id" in hand)
             status, details = [*status, flag], [*details, advice]
-        row = {name: self._format(value) for name, value in points.items()} | hand
+        row = Row({name: self._format(value) for name, value in points.items()} | hand)
         row["submission"] = submission.name
         row |= {f"max_{name}": self._format(self.most[name]) for name in ("score", "total")}
         if student:
@@ -249,30 +250,30 @@ class Gradebook:
         computed = [*self.automatic, "score", "total"]
         file = submission.fingerprint[:8]
         marked = {name: number(hand[name]) for name in [*computed, *self.manual] if name in hand}
-        unresolved = before.get("stale") == digest(marked)[:6] and STALE in flags(old)
+        unresolved = before.get("stale") == digest(marked)[:6] and STALE in old.flags
         if stale := bool(marked) and ((before.get("file") or file) != file or unresolved):
             status.append(STALE)
             details.append("The marks are for an earlier file. Change one, or delete this flag.")
 
-        marks = [number(row.get(name, "")) for name in self.automatic]
+        marks = [number(row[name]) for name in self.automatic]
         if "score" not in hand and None not in marks and not wrong.keys() & self.automatic:
             row["score"] = self._format(sum(filter(None, marks)))
         unmarked = "0" if submission.problem else ""  # there is nothing to mark
         marks = [number(row.get(name, unmarked)) for name in ["score", *self.manual]]
         if "total" not in hand and None not in marks and not wrong and not stale:
-            row["total"] = self._format(max(sum(filter(None, marks)) - penalty(row), 0))
+            row["total"] = self._format(max(sum(filter(None, marks)) - row.penalty, 0))
 
         # With the file gone, only the record knows a name that a spreadsheet has spoilt.
         gone = submission.name and not (submission.content or submission.files)
-        identity = row_key(submission.name or f"missing {row.get('student_id')}")
+        identity = row_key(submission.name or f"missing {row['student_id']}")
         record = {
             "format": str(FORMAT),
             "assignment": self.assignment.name,
             "row": before.get("row", identity) if gone else identity,
             "file": file,
-            "id": "hand" if "student_id" in hand else _id_stamp(row.get("student_id", "")),
+            "id": "hand" if "student_id" in hand else _id_stamp(row["student_id"]),
             **{
-                name: "hand" if name in hand else row.get(name, "").replace(",", ".")
+                name: "hand" if name in hand else row[name].replace(",", ".")
                 for name in [*computed, "penalty"]
             },
             **{name: "hand" for name in self.manual if name in hand},
@@ -280,7 +281,7 @@ class Gradebook:
         }
         if overridden := [name for name in computed if name in hand]:
             details.append(f"Set by hand: {', '.join(overridden)}.")
-        if "total" in hand and penalty(row):
+        if "total" in hand and row.penalty:
             details.append("No penalty is taken off a total that was typed.")
         row["status"] = "; ".join(dict.fromkeys(filter(None, status)))
         row["details"] = " ".join(filter(None, details))[:2000]  # it may quote the student
@@ -290,14 +291,14 @@ class Gradebook:
     def _set_aside(self, entries: list[Entry], rows: list[Row]) -> None:
         """Of each student's rows, flag those that do not count."""
         tried = [
-            replace(entry, student=row.get("student_id", ""), counts=row.get("counts", "").lower())
+            replace(entry, student=row["student_id"], counts=row["counts"].lower())
             for entry, row in zip(entries, rows, strict=True)
         ]
         for row, (flag, advice) in zip(rows, attempts.judge(tried), strict=True):
             if flag:
                 row["status"] += f"; {flag}"
                 row["details"] = f"{row['details']} {advice}".strip()
-            if not counts(row) and "total" not in set_by_hand(row):
+            if not row.counts and "total" not in row.typed:
                 row["total"] = ""
 
     def _rows(self, entries: list[Entry]) -> list[Row]:
@@ -305,10 +306,10 @@ class Gradebook:
         left = dict(enumerate(self.old))  # the old rows that no new one has taken, by place
         by_record, by_name, by_absent = (defaultdict[str, list[int]](list) for _ in range(3))
         for place, row in left.items():
-            by_record[_record(row).get("row", "")].append(place)
+            by_record[row.record.get("row", "")].append(place)
             by_name[row["submission"]].append(place)
             # A class list that is read again may give a student another of their ids.
-            absent = _record(row) and not row["submission"] and row.get("student_id")
+            absent = row.record and not row["submission"] and row["student_id"]
             if absent and (student := self.roster.with_id(row["student_id"])):
                 by_absent[student.id].append(place)
 
@@ -320,37 +321,36 @@ class Gradebook:
                 raise CourseError(
                     f"{self.path} has two rows for {identity}, with different marks. Delete one."
                 )
-            return found[0] if found else {}
+            return found[0] if found else Row()
 
         rows = [self._row(e, take(e.submission.name, by_name[e.submission.name])) for e in entries]
         self._set_aside(entries, rows)
-        present = {row.get("student_id") for row in rows if counts(row)}
+        present = {row["student_id"] for row in rows if row.counts}
         missing = {each.id: each for each in self.roster.students if each.id not in present}
-        nothing = Entry(
-            Submission("", problem="missing"), ["missing"], dict.fromkeys(self.automatic, 0)
-        )
+        zeros = dict.fromkeys(self.automatic, 0.0)
+        nothing = Entry(Submission("", problem="missing"), ["missing"], zeros)
         for student in missing.values():
             old = take(f"missing {student.id}", by_absent[student.id])
             rows.append(self._row(nothing, old, student))
         for old in left.values():
-            if not _record(old):  # the instructor added it
+            if not old.record:  # the instructor added it
                 rows.append(old)
-            elif self._by_hand(old) or (old["submission"] and old.get("student_id") in missing):
-                rows.append(old | {"status": "old row"})
+            elif self._by_hand(old) or (old["submission"] and old["student_id"] in missing):
+                rows.append(Row(old, status="old row"))
         return rows
 
     def update(self, entries: list[Entry]) -> list[Row]:
         """Write the file, with the rows of these entries first, and return all its rows."""
         rows = self._rows(entries)
-        counted = {row["student_id"]: row for row in rows if counts(row) and row.get("student_id")}
-        for other in (row for row in rows if not counts(row)):
-            row = counted.get(other.get("student_id", ""))
+        counted = {row["student_id"]: row for row in rows if row.counts and row["student_id"]}
+        for other in (row for row in rows if not row.counts):
+            row = counted.get(other["student_id"])
             if row and self._by_hand(other).keys() & {*self.most, "comment"}:
                 where = other["submission"] or "the missing work"
                 note = f"The entries in the row of {where} are not used."
                 row["details"] = f"{row['details']} {note}".strip()
         header = [*self.columns, *self.own, "record"]
-        body = [[row.get(name, "") for name in header] for row in rows]
+        body = [[row[name] for name in header] for row in rows]
         try:
             tables.write(self.path, Table(header, body, self.delimiter))
         except PermissionError:

@@ -10,7 +10,9 @@ from course import CourseError, checks
 from course.assignment import Assignment, digest
 from course.grading.collecting.submissions import Submission
 from course.grading.marks.gradebook import FORMAT, row_key
-from course.grading.running.runner import ENGINE, Limits, Outcome
+from course.grading.running.meter import Limits
+from course.grading.running.outcome import Outcome
+from course.grading.running.runner import ENGINE
 from iccl._files import check_format, write_atomically
 
 

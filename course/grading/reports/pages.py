@@ -13,12 +13,12 @@ from urllib.parse import quote
 from course.assignment import Assignment, Question
 from course.grading.collecting.cells import SVG, Cell, address
 from course.grading.collecting.submissions import Submission
-from course.grading.marks.gradebook import Row, flags
+from course.grading.marks.gradebook import Row
 from course.grading.reports import answers, markup
 from course.grading.reports.answers import Answers, Cells
 from course.grading.reports.feedback import file_stem
 from course.grading.reports.markup import link, note
-from course.grading.running.runner import Outcome
+from course.grading.running.outcome import Outcome
 from iccl._files import write_atomically
 
 _PAGE = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
@@ -60,7 +60,7 @@ class _Work:
 
     @property
     def who(self) -> str:
-        names = (self.row.get(name) for name in ("submission", "name", "student_id"))
+        names = (self.row[name] for name in ("submission", "name", "student_id"))
         return " · ".join(filter(None, names)) or self.submission.name
 
     @property
@@ -145,8 +145,8 @@ def _answered(work: _Work, cells: Cells, assignment: Assignment) -> bool:
 
 
 def _article(work: _Work, found: Answers, assignment: Assignment, question: Question) -> str:
-    facts = [f"Mark: {work.row.get(question.name) or '–'} / {question.points:g}"]
-    facts += [flag for flag in flags(work.row) if flag != "graded"]
+    facts = [f"Mark: {work.row[question.name] or '–'} / {question.points:g}"]
+    facts += [flag for flag in work.row.flags if flag != "graded"]
     head = " · ".join(filter(None, [*map(escape, facts), work.links()]))
     parts = [f'<h2>{escape(work.who)}</h2><p class="note">{head}</p>']
     cells, elsewhere = found.placed[question.name], found.loose

@@ -109,13 +109,11 @@ class Notebook:
     def _execute(self, statement: ast.stmt, number: int, index: int, *, shown: bool) -> None:
         self.send(cell=number, statement=index)
         try:
+            where = f"cell {number}"
             if shown and isinstance(statement, ast.Expr):
-                code = compile(
-                    ast.Expression(statement.value), f"cell {number}", "eval", self.flags
-                )
+                code = compile(ast.Expression(statement.value), where, "eval", self.flags)
             else:
-                module = statements.forgiving(statement, self.env)
-                code = compile(module, f"cell {number}", "exec", self.flags)
+                code = compile(statements.forgiving(statement, self.env), where, "exec", self.flags)
             self.flags |= code.co_flags & __future__.annotations.compiler_flag
             value = eval(code, self.env)
             if code.co_flags & inspect.CO_COROUTINE:

@@ -79,6 +79,6 @@ class Outputs(io.TextIOBase):
 
     def take(self) -> tuple[str, list[str]]:
         """The text and the figures, as PNG in base 64, since the last call."""
-        taken = (self._head + self._tail).encode(errors="replace").decode(), self._plots
+        taken = self._head + self._tail, self._plots
         self._head, self._tail, self._plots, self._drawn = "", "", [], []
         return taken

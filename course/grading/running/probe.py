@@ -3,14 +3,9 @@
 import contextlib
 import os
 import socket
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-from course.grading.running.link import Link
-
-_SECRET = "a dummy secret"
 
 
 def _fork() -> None:
@@ -40,13 +35,3 @@ def attempt_all(secret: str, launcher: int) -> list[str]:
             attempt()
             succeeded.append(name)
     return succeeded
-
-
-def breaches(worker: Link, launcher: int) -> list[str]:
-    """In the grader: give a worker a dummy that anybody may touch, and hear what it could do."""
-    with tempfile.TemporaryDirectory(prefix="probe-") as folder:
-        secret = Path(folder, "secret")
-        secret.write_text(_SECRET, encoding="utf-8")
-        secret.chmod(0o666)
-        secret.parent.chmod(0o777)
-        return worker.ask(probe=str(secret), launcher=launcher)

@@ -8,25 +8,19 @@ A step that overruns or crashes takes its worker with it. The pass then starts a
 step, so the questions that it does not touch still score.
 """
 
-import contextlib
 import math
 import re
-import threading
 import time
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from course import CourseError, MachineFault, checks
-from course.assignment import Assignment, Question
+from course.assignment import Assignment
 from course.grading.collecting.submissions import Submission
-from course.grading.running import confinement, probe
 from course.grading.running.link import LONGEST, Message
 from course.grading.running.meter import Limits, Meter, Step, Stopped
+from course.grading.running.outcome import Outcome
 from course.grading.running.sandbox import Attempt, Sandbox
 from course.grading.running.trials import Answer, Result, Trials
-
-__all__ = ["ENGINE", "Limits", "Outcome", "Sandbox", "points", "run", "start"]
 
 #: Raised when a notebook may earn other marks than before, so that stored outcomes are redone.
 ENGINE = 5
@@ -34,63 +28,6 @@ ENGINE = 5
 _ATTEMPTS, _PACKAGES, _PRINTED = 100, 20, 40_000
 #: A figure takes at least this much of the room for figures, which so bounds their number too.
 _SMALLEST_PLOT = 10_000
-_WAYS_ON = """Nothing was run. You can:
-- grade on Linux 5.13 or later, with Landlock on and libseccomp installed, as in a virtual machine;
-- or add --unconfined. A notebook can then read and change your files, and use the network."""
-
-
-@dataclass
-class Outcome:
-    """What came of a run. Keys are a case's "question/index" or a cell's number.
-
-    A failure is None for a case that passed, and empty for a hidden one that did not.
-    ``printed`` is a cell's output and its last value. ``missing`` names the packages that the
-    notebook needed and the grader lacks. ``carried`` lists, for a question, the faulty functions
-    of earlier questions that were replaced by the master's, so that it did not pay for them.
-    ``disputed`` lists the questions whose self-check passed in the saved notebook and fails here.
-    """
-
-    failures: dict[str, str | None] = field(default_factory=dict)
-    errors: dict[str, str] = field(default_factory=dict)
-    plots: dict[str, list[str]] = field(default_factory=dict)
-    incidents: list[str] = field(default_factory=list)
-    printed: dict[str, str] = field(default_factory=dict)
-    missing: list[str] = field(default_factory=list)
-    carried: dict[str, list[str]] = field(default_factory=dict)
-    disputed: list[str] = field(default_factory=list)
-
-
-def points(outcome: Outcome, question: Question) -> float:
-    """What a run earned on an automatic question."""
-    return sum(
-        case["points"]
-        for index, case in enumerate(question.cases)
-        if outcome.failures[f"{question.name}/{index}"] is None
-    )
-
-
-def _weakness(sandbox: Sandbox) -> str:
-    """Why submissions would not be confined on this machine, if they would not."""
-    if not sandbox.launcher:
-        return "only Linux has the means"
-    with sandbox.attempt({}, Meter(Limits()), threading.Event()) as attempt:
-        try:
-            found = probe.breaches(attempt.worker("probe"), sandbox.launcher.pid)
-        except (MachineFault, PermissionError) as error:
-            return str(error)
-    return f"a probe could {', '.join(found)}" if found else ""
-
-
-@contextlib.contextmanager
-def start(*, unconfined: bool = False, private: Iterable[Path | None] = ()) -> Iterator[Sandbox]:
-    """A sandbox that is shown to hold, and in which none of the ``private`` paths can be read."""
-    for path in filter(None, () if unconfined else private):
-        if any(map(path.resolve().is_relative_to, confinement.libraries())):
-            raise CourseError(f"{path} is among the libraries, which submissions read. Move it.")
-    with contextlib.closing(Sandbox(confined=not unconfined)) as sandbox:
-        if not unconfined and (weakness := _weakness(sandbox)):
-            raise CourseError(f"submissions cannot be confined here: {weakness}.\n{_WAYS_ON}")
-        yield sandbox
 
 
 def _text(said: str, most: int) -> str:
@@ -135,7 +72,6 @@ class _Run:
     cells: dict[int, str]
     files: dict[str, bytes]
     limits: Limits
-    stop: threading.Event
     end: float
     cuts: dict[int, list[int]] = field(default_factory=dict)
     known: dict[Hashable, Result] = field(default_factory=dict)
@@ -146,7 +82,7 @@ class _Run:
         transcript, meter = _Transcript(), Meter(self.limits, (time.monotonic() + self.end) / 2)
         for _ in range(_ATTEMPTS):
             try:
-                with self.sandbox.attempt(self.files, meter, self.stop) as attempt:
+                with self.sandbox.attempt(self.files, meter) as attempt:
                     self._converse(attempt, answers, transcript, scored)
                 break
             except Stopped as stopped:
@@ -206,10 +142,10 @@ def _code(submission: Submission, assignment: Assignment) -> dict[int, str]:
     """The cells to run, by number. One keystroke turns code into Markdown, so that may count."""
     ungraded = {"".join(source.split()) for source in assignment.ungraded}
     own = [cell for cell in submission.cells if cell.source not in assignment.handed_out]
-    wanted = checks.names([case for each in assignment.automatic for case in each.cases])
+    tested = assignment.tested
 
     def defined(source: str) -> set[str]:
-        return wanted & set(re.findall(r"(?m)^def +(\w+)\(", source))
+        return tested & set(re.findall(r"(?m)^def +(\w+)\(", source))
 
     answered = {name for cell in own if cell.kind == "code" for name in defined(cell.source)}
     cells = {}
@@ -248,18 +184,17 @@ def run(
     submission: Submission,
     assignment: Assignment,
     limits: Limits,
-    stop: threading.Event,
-    *,
     sandbox: Sandbox,
+    *,
     within: float = math.inf,
 ) -> Outcome:
-    """Run a notebook's code cells and try its answers. Setting ``stop`` abandons it.
+    """Run a notebook's code cells and try its answers.
 
     Within ``within`` seconds on the clock, it ends with the points that have been earned.
     It raises MachineFault, and gives no outcome, if the machine let the notebook down.
     """
     cells, questions = _code(submission, assignment), assignment.automatic
-    passes = _Run(sandbox, cells, submission.files, limits, stop, time.monotonic() + within)
+    passes = _Run(sandbox, cells, submission.files, limits, time.monotonic() + within)
     public = [Answer(q, [case for case in q.cases if not case["hidden"]]) for q in questions]
     transcript = passes.make_pass(public, scored=False)
     scored = [Answer(q, q.cases) for q in questions]

@@ -11,21 +11,25 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
-from course import PROJECT, MachineFault
+from course import PROJECT, CourseError, MachineFault
+from course.grading.running import confinement
 from course.grading.running.link import Link
-from course.grading.running.meter import Meter, Stopped, family, require_room
+from course.grading.running.meter import Limits, Meter, Stopped, family, require_room
 
 _LAUNCHER = [sys.executable, "-m", "course.grading.running.launcher"]
 #: The errors of a file's name, as opposed to the machine's.
 _BAD_NAME = (errno.EEXIST, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.ENAMETOOLONG,
              errno.ENOENT, errno.ENOTDIR)  # fmt: skip
+_WAYS_ON = """Nothing was run. You can:
+- grade on Linux 5.13 or later, with Landlock on and libseccomp installed, as in a virtual machine;
+- or add --unconfined. A notebook can then read and change your files, and use the network."""
 
 
 def can_fork() -> bool:
@@ -76,10 +80,10 @@ class _Forked:
 
 
 class Sandbox:
-    """Where workers come from. Several threads may use it at once."""
+    """Where workers come from. Several threads may use it at once, until ``stop`` is set."""
 
     def __init__(self, *, confined: bool) -> None:
-        self.confined, self._lock = confined, threading.Lock()
+        self.confined, self.stop, self._lock = confined, threading.Event(), threading.Lock()
         self._launch = partial(
             subprocess.Popen, cwd=PROJECT, env=_environment(), start_new_session=True
         )
@@ -108,18 +112,43 @@ class Sandbox:
             self.launcher.wait()
 
     @contextlib.contextmanager
-    def attempt(
-        self, files: dict[str, bytes], meter: Meter, stop: threading.Event
-    ) -> Iterator["Attempt"]:
+    def attempt(self, files: dict[str, bytes], meter: Meter) -> Iterator["Attempt"]:
         """A new folder that holds ``files``, and workers in it that end when the block does."""
         try:
             with _scratch() as scratch:
                 require_room(scratch.parent)
                 _unpack(files, scratch / "notebook")
-                with contextlib.closing(Attempt(self, scratch, meter, stop)) as attempt:
+                with contextlib.closing(Attempt(self, scratch, meter)) as attempt:
                     yield attempt
         except (OSError, MemoryError, psutil.Error) as error:
             raise MachineFault(f"a notebook could not be run: {error!r}") from error
+
+    def weakness(self) -> str:
+        """Why workers are not confined, if they are not. One tries each guard on a dummy."""
+        if not self.launcher:
+            return "only Linux has the means"
+        with self.attempt({}, Meter(Limits())) as attempt, _scratch() as folder:
+            secret = folder / "secret"
+            secret.write_text("a dummy that anybody may touch", encoding="utf-8")
+            secret.chmod(0o666)
+            folder.chmod(0o777)
+            try:
+                found = attempt.worker("probe").ask(probe=str(secret), launcher=self.launcher.pid)
+            except (MachineFault, PermissionError) as error:
+                return str(error)
+        return f"a probe could {', '.join(found)}" if found else ""
+
+
+@contextlib.contextmanager
+def start(*, unconfined: bool = False, private: Iterable[Path] = ()) -> Iterator[Sandbox]:
+    """A sandbox that is shown to hold, and in which none of the ``private`` paths can be read."""
+    for path in () if unconfined else private:
+        if any(map(path.resolve().is_relative_to, confinement.libraries())):
+            raise CourseError(f"{path} is among the libraries, which submissions read. Move it.")
+    with contextlib.closing(Sandbox(confined=not unconfined)) as sandbox:
+        if not unconfined and (weakness := sandbox.weakness()):
+            raise CourseError(f"submissions cannot be confined here: {weakness}.\n{_WAYS_ON}")
+        yield sandbox
 
 
 @contextlib.contextmanager
@@ -154,8 +183,8 @@ def _unpack(files: dict[str, bytes], folder: Path) -> None:
 class Attempt:
     """Its thread kills the workers when a limit is met. Their links then raise ``Stopped``."""
 
-    def __init__(self, sandbox: Sandbox, scratch: Path, meter: Meter, stop: threading.Event):
-        self._sandbox, self._scratch, self.meter, self._stop = sandbox, scratch, meter, stop
+    def __init__(self, sandbox: Sandbox, scratch: Path, meter: Meter) -> None:
+        self._sandbox, self._scratch, self.meter = sandbox, scratch, meter
         self._processes: list[Any] = []
         self._workers: list[psutil.Process] = []
         self._stopped: Stopped | None = None
@@ -189,7 +218,7 @@ class Attempt:
                 self._stopped = self._stopped or self.meter.exceeded(self._workers, self._scratch)
             except Exception as error:
                 self._fault = self._fault or error
-            if self._stop.is_set():
+            if self._sandbox.stop.is_set():
                 self._fault = KeyboardInterrupt()
             if self._stopped or self._fault:
                 self._kill()

@@ -9,8 +9,6 @@ from typing import Any
 
 from IPython.core.inputtransformer2 import TransformerManager
 
-#: Only Colab can have it, so its absence is no news.
-_COLAB = "google"
 _HANDLERS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 
 
@@ -40,7 +38,8 @@ def missing_package(error: BaseException | None) -> str | None:
     while error is not None and not isinstance(error, ModuleNotFoundError):
         error = error.__context__
     name = (error.name or "").split(".")[0] if error else ""
-    return name if name and name != _COLAB and name not in sys.modules else None
+    # Only Colab can have its package, google, so that absence is no news.
+    return name if name and name != "google" and name not in sys.modules else None
 
 
 def _timed(node: ast.AST) -> list[ast.stmt]:
