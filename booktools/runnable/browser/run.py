@@ -9,7 +9,7 @@ import traceback
 from typing import Any
 
 import checks
-from matplotlib import pyplot
+from matplotlib.pyplot import PANELS  # type: ignore[attr-defined]  # it is our pyplot.py
 
 FILE = "your code"
 LONGEST_ERROR = 4000
@@ -58,10 +58,10 @@ def _result(code: str, cases: str) -> dict[str, Any]:
 
 def run(code: str, cases: str) -> str:
     """What came of the code, as JSON. ``cases`` is JSON too, and empty outside an exercise."""
-    pyplot.PANELS.clear()
+    PANELS.clear()
     start = time.perf_counter()
     result = {"error": ""} | _result(code, cases)
     seconds = time.perf_counter() - start
     sys.stdout.flush()
-    panels = [vars(panel) for panel in pyplot.PANELS if panel.series]
+    panels = [vars(panel) for panel in PANELS if panel.series]
     return json.dumps(result | {"seconds": seconds, "panels": panels})
