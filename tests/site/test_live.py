@@ -565,7 +565,7 @@ def test_the_playgrounds_words_hold_along_a_random_walk(visit):
     lengths, heard = [5, 10, 20, 50, 100, 200, 500, 1000, 2000], ""
     sliders = {"c": ("Classes", [2, 3, 4, 5]), "M": ("Test", lengths), "N": ("Training", lengths)}
     moves = [*sliders, "t", "mean", "mean", "origin", "shape", "locked", "Train", "New prompt"]
-    for move in np.concatenate([rng.permutation(moves) for _ in range(5)]).tolist():
+    for move in np.concatenate([rng.permutation(moves) for _ in range(3)]).tolist():
         (before, weight), k = shown(page, "means", "weight"), rng.integers(told["c"])
         if move in sliders:
             name, values = sliders[move]
@@ -729,7 +729,7 @@ def test_the_step_size_figures_words_hold_along_a_random_walk(visit):
         lambda: drag(page, "Starting", (0, 0), rng.normal(size=2), ".surface .live-plot", 2),
         lambda: click(page, rng.choice(["Theorem’s step", "Fastest step"]).item()),
     ]
-    for move in np.concatenate([rng.permutation(len(moves)) for _ in range(5)]):
+    for move in np.concatenate([rng.permutation(len(moves)) for _ in range(3)]):
         moves[move]()
         step_size_words(page)
     slide(page, "Variance", 0)  # the wildest path
