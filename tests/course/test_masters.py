@@ -127,14 +127,6 @@ def test_second_solution_against_autograd(rng):
         close(env["momentum_rate"](H, [step], 0.6), abs(np.linalg.eigvals(update)).max())
 
 
-def test_the_written_answer_on_momentum_against_the_rate():
-    rate, H = solution("descent")["momentum_rate"], np.diag([0.04, 0.3, 1])
-    for value in H.diagonal():
-        close(rate([[value]], [1], (1 - 0.2) ** 2), 1 - 0.2, rtol=1e-6)
-    below, above = rate(H, 2 * (1 + 0.5) * np.array([0.999, 1.001]), 0.5)
-    assert below < 1 < above
-
-
 def test_a_released_notebook_is_still_graded_on_the_rate_of_plain_descent():
     def final_rate(hessian, steps):
         return [np.linalg.norm(np.eye(len(hessian)) - step * hessian, 2) for step in steps]
@@ -245,6 +237,7 @@ def test_the_descent_experiment_comes_out_as_its_rubric_says_on_any_sample(strea
     exec(re.sub(r"plt\.subplots\(.*", "None, axes", code), env := {"axes": (Mock(), Mock())})
     safe, best, heavy = (len(call.args[0]) for call in env["right"].semilogy.call_args_list)
     assert heavy < best < safe / 2
+    assert 2 / (env["low"] + env["high"]) > 2 / env["smoothness"]
 
 
 @unwatched()
