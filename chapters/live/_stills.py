@@ -33,7 +33,7 @@ def _boundaries(axes: Axes, ticks: Tensor, scores: Tensor, **options: Any) -> No
 
 
 @torch.no_grad()
-def _error(predictor: iccl.Predictor, prompt: iccl.Prompts) -> float:
+def _error(predictor: torch.nn.Module | iccl.LDA, prompt: iccl.Prompts) -> float:
     guess = predictor(prompt.examples, prompt.labels, prompt.queries)
     return float((guess - prompt.posterior).abs().sum(-1).mean() / 2)
 
