@@ -63,3 +63,4 @@ clean: ## Remove what was built, but not .venv, nor the assignments with their s
 
 $(READY): requirements.txt course/requirements.txt pyproject.toml
 	$(PYTHON) install.py
+	@$(BIN)/iccl claims --list > /dev/null # compiles the libraries once, if pip has not

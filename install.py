@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-SCRIPTS = VENV / ("Scripts" if sys.platform == "win32" else "bin")
+PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 #: PyTorch's own indexes lie under this address, one for each build. ICCL_TORCH_INDEX replaces it.
 TORCH_INDEX = "https://download.pytorch.org/whl"
 #: What each build has after the + in its version, which is also the name of its index.
@@ -42,13 +42,13 @@ def run(*command: str) -> None:
 
 
 def make_venv() -> str:
-    """Make .venv unless it is there, refuse a machine that the pins do not fit, and give Python."""
-    python, check = str(SCRIPTS / "python"), ("-I", "booktools/machine.py")
-    if not any(SCRIPTS.glob("pip*")):
+    """Return the Python of .venv, which is made if need be. Refuse a machine that is not fit."""
+    check = ("-I", "booktools/machine.py")
+    if not any(PYTHON.parent.glob("pip*")):
         run(sys.executable, *check)
         run(sys.executable, "-m", "venv", str(VENV))
-    run(python, *check)
-    return python
+    run(str(PYTHON), *check)
+    return str(PYTHON)
 
 
 def installed_torch(python: str) -> "tuple[str, str]":
@@ -120,7 +120,7 @@ def main() -> None:
         install_torch(python, build)
 
     if options.package:
-        # Named, so that pip reports a torch that is too old and does not replace it with CUDA's.
+        # Named, so that pip reports a torch that is too old and does not replace it with CUDA.
         torch = f"torch=={version if keep_own_torch else pinned_torch()}"
         run(python, "-m", "pip", "install", ".", torch)
     else:

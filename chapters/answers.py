@@ -92,7 +92,7 @@ def recall(adapter: Adapter, name: str, texts: list[str], labels: Sequence[str])
     changed = "model, prompts or wording" if answer is None else "adapter"
     raise NotStored(
         f"The book has no stored answer from {name} for your {changed}. Undo the change, or ask "
-        f"the real model: install {INSTALL}, and run this cell again. That downloads the model."
+        f"the real model: install {INSTALL}, and run all cells. That downloads the model."
     )
 
 
