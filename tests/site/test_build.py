@@ -32,9 +32,8 @@ def book(tmp_path):
     shutil.copy(ROOT / "iccl/_files.py", tmp_path / "iccl")
     config = yaml.safe_load((ROOT / "_config.yml").read_text(encoding="utf-8"))
     extensions = config["sphinx"]["local_extensions"]
-    config["sphinx"]["local_extensions"] = {
-        name: "." for name in extensions if name not in preview.WHOLE_BOOK
-    }
+    for name in (*preview.WHOLE_BOOK, "booktools.runnable"):  # the last would download its runtime
+        del extensions[name]
     (tmp_path / "chapters").mkdir()
     files = {
         "_config.yml": yaml.safe_dump(config),
