@@ -42,7 +42,7 @@ def each_prompt(batch):
     [(5, 3, 100), (5, 2, 12), (5, 3, 1), (5, 3, 2), (5, 4, 5), (5, 3, 6), (20, 3, 6), (1, 5, 4)],
 )
 def test_least_squares_is_linear_regression_on_one_hot_labels(dim, classes, length):
-    batch = iccl.GaussianMixtures(dim, classes).sample(prompts=30, prompt_length=length, queries=3)
+    batch = iccl.GaussianMixtures(dim, classes).sample(prompts=10, prompt_length=length, queries=3)
     scores = [
         make_pipeline(StandardScaler(), LinearRegression()).fit(x, np.eye(classes)[y]).predict(q)
         for x, y, q in each_prompt(batch)

@@ -144,17 +144,16 @@ def table_of(store: Store, entries: list[Record], *, skip_damaged: bool = False)
     return pd.DataFrame(flat, columns=columns)
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(value: Any) -> str:
     """An apostrophe stops a spreadsheet from running text as a formula."""
     risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if risky else value
+    return f"'{value}" if risky else str(value)
 
 
 def write_csv(frame: "DataFrame", path: Path) -> None:
     """Write a table that pandas and spreadsheets both read; Excel needs the byte-order mark."""
-    cells = frame.map(_as_text).astype(object).where(frame.notna(), "")
-    rows = [map(_as_text, frame.columns), *cells.itertuples(index=False)]
-    text = csv_text([list(map(str, row)) for row in rows])
+    rows = [frame.columns, *frame.to_numpy(object, na_value="")]
+    text = csv_text([list(map(_as_text, row)) for row in rows])
     write_atomically(path, text.encode("utf-8-sig", errors="replace"))
 
 

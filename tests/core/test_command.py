@@ -62,7 +62,9 @@ def test_only_a_finished_run_replaces_an_earlier_one(capsys, tmp_path, monkeypat
     assert main([*QUICK, "--out", str(tmp_path)]) == 0
     earlier, _ = contents(tmp_path), capsys.readouterr()
 
-    assert main([*QUICK, "--step-size", "500", "--json", "--out", str(tmp_path)]) == 1
+    assert (
+        main([*QUICK, "--step-size", "500", "--steps", "20", "--json", "--out", str(tmp_path)]) == 1
+    )
     printed = capsys.readouterr()
     assert json.loads(printed.out)["status"] == "diverged" and "is kept" in printed.err
 

@@ -22,7 +22,6 @@ NEUTRAL = [
 
 
 @pytest.mark.filterwarnings("ignore::iccl.TrainingWarning")
-@pytest.mark.parametrize("neutral", NEUTRAL, ids=lambda options: next(iter(options)))
 @pytest.mark.parametrize(
     "how",
     [
@@ -36,11 +35,13 @@ NEUTRAL = [
     ],
     ids=lambda how: "-".join(how),
 )
-def test_an_option_at_a_neutral_value_changes_nothing(how, neutral):
-    plain, other = train(prompts=300, **how), train(prompts=300, **how, **neutral)
-    assert torch.equal(plain.weight, other.weight)
-    for name in ("status", "steps", "step_size", "rate_measured", "rate_predicted"):
-        assert getattr(plain, name) == getattr(other, name)
+def test_an_option_at_a_neutral_value_changes_nothing(how):
+    plain = train(prompts=300, **how)
+    for neutral in NEUTRAL:
+        other = train(prompts=300, **how, **neutral)
+        assert torch.equal(plain.weight, other.weight), neutral
+        for name in ("status", "steps", "step_size", "rate_measured", "rate_predicted"):
+            assert getattr(plain, name) == getattr(other, name), neutral
 
 
 def test_a_clip_and_a_schedule_that_bind_are_torchs_own():

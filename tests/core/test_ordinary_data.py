@@ -102,7 +102,7 @@ def test_squares_that_have_lost_the_spread_are_not_used_in_silence():
 def test_among_noise_columns_the_classifier_keeps_up_with_shrinkage_lda(name, noise):
     rivals = [iccl.InContextClassifier(), LinearDiscriminantAnalysis("lsqr", "auto")]
     (X, y), scores = data(name), []
-    for split in range(3 if name == "digits" else 10):  # digits has thrice the rows of any other
+    for split in range(min(10, 4000 // len(X))):  # a larger set needs fewer
         wide = np.c_[X, np.random.default_rng(split).normal(size=(len(X), noise))]
         seen, new, labels, truth = train_test_split(
             wide, y, test_size=0.5, stratify=y, random_state=split

@@ -296,7 +296,8 @@ def test_bad_options_fail_before_any_step(options, message):
 def test_a_mixture_of_lengths_minimises_the_mean_of_their_losses():
     mixed = newton(TASKS, prompt_length=np.array([4, 4, 64]), prompts=60_000)
     halves = [
-        iccl.Objective(TASKS.sample(prompts=60_000, prompt_length=N, seed=N)) for N in (4, 64)
+        iccl.Objective(TASKS.sample_summary(prompts=60_000, prompt_length=N, seed=N))
+        for N in (4, 64)
     ]
     short, long = (half.gradient(mixed.weight).trace() for half in halves)
     assert short > 0 > long
@@ -304,7 +305,7 @@ def test_a_mixture_of_lengths_minimises_the_mean_of_their_losses():
 
 
 def test_each_mini_batch_takes_one_of_the_lengths():
-    met, model = [], Encoder(dim=2, classes=3, depth=1, width=8)
+    met, model = [], iccl.OneLayerTransformer(dim=2, classes=3)
     model.register_forward_pre_hook(lambda _, inputs: met.append(inputs[0].shape[1]))
     iccl.train(TASKS, model=model, prompt_length=range(3, 6), prompts=2, steps=150)
     assert set(met) == {3, 4, 5} and min(map(met.count, {3, 4, 5})) > 25

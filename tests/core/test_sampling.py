@@ -12,8 +12,8 @@ FULL = [[2.0, 0.6, 0.1], [0.6, 1.0, -0.3], [0.1, -0.3, 0.5]]
 def same_law(a, b):
     """Kolmogorov-Smirnov on each column, at a level that chance reaches once in a million."""
     a, b = a.flatten(1).numpy(), b.flatten(1).numpy()
-    tests = [stats.ks_2samp(*pair, method="asymp") for pair in zip(a.T, b.T, strict=True)]
-    return min(test.pvalue for test in tests) > 1e-6 / len(tests)
+    tests = (stats.ks_2samp(*pair, method="asymp") for pair in zip(a.T, b.T, strict=True))
+    return all(test.pvalue > 1e-6 / a.shape[1] for test in tests)
 
 
 def features(summary):
@@ -22,7 +22,9 @@ def features(summary):
     centres = summary.sums / summary.counts.clamp(min=1)[..., None]
     scatter = summary.extras["squares"] - summary.sums[..., None] * centres[..., None, :]
     parts = [summary.counts, summary.sums, noise @ noise.mT, summary.sums @ summary.queries.mT]
-    parts += [scatter, torch.linalg.eigvalsh(scatter), summary.extras["squares"]]
+    i, j = torch.triu_indices(summary.dim, summary.dim)  # the matrices are symmetric
+    parts += [scatter[..., i, j], summary.extras["squares"][..., i, j]]
+    parts.append(torch.linalg.eigvalsh(scatter))
     return torch.cat([part.flatten(1) for part in parts], 1).round(decimals=8)
 
 

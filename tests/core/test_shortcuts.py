@@ -102,14 +102,18 @@ def test_predict_and_summaries_equal_a_call(kind, options, length):
 
 
 @every_predictor
-@pytest.mark.parametrize("how", ["logits", "forward", "call", "hook", "instance"])
-def test_a_changed_model_is_scored_as_itself(kind, options, how):
-    model = cooled(kind, options, how)
-    found, wrapped, parent = (
-        iccl.inference_error(one, TASKS, prompt_length=12, prompts=4, queries=8).mean
-        for one in (model, lambda *prompt: model(*prompt), lambda *p: kind(**options).eval()(*p))
-    )
-    assert found == pytest.approx(wrapped, abs=1e-6) and found != pytest.approx(parent, abs=1e-5)
+def test_a_changed_model_is_scored_as_itself(kind, options):
+    def error(model):
+        return iccl.inference_error(model, TASKS, prompt_length=12, prompts=4, queries=8).mean
+
+    def error_of_calls(model):
+        return error(lambda *prompt: model(*prompt))
+
+    parent = error_of_calls(kind(**options).eval())
+    for how in ("logits", "forward", "call", "hook", "instance"):
+        found = error(model := cooled(kind, options, how))
+        assert found == pytest.approx(error_of_calls(model), abs=1e-6), how
+        assert found != pytest.approx(parent, abs=1e-5), how
 
 
 @pytest.mark.parametrize("how", ["logits", "forward", "hook"])

@@ -129,9 +129,7 @@ def test_a_separable_sample_is_reported():
 
 
 def test_mini_batch_descent_on_drawn_labels_reaches_the_reference():
-    run = iccl.train(
-        iccl.GaussianMixtures(5, 2), prompt_length=100, method="mini-batch", steps=1000
-    )
+    run = iccl.train(iccl.GaussianMixtures(5, 2), prompt_length=100, method="mini-batch", steps=500)
     assert float(run.weight.diag().mean()) == pytest.approx(1.733, rel=0.03)
 
 

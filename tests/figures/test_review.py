@@ -23,7 +23,7 @@ def faults(axes):
 
 
 def square():
-    return panel(xlim=(0, 1), ylim=(0, 1))
+    return panel(xlim=(0, 1), ylim=(0, 1), xticks=[], yticks=[])  # ticks are slow to draw
 
 
 COVERED = {

@@ -115,10 +115,10 @@ def test_training_ends_at_the_closed_form(tasks):
     assert risk(best, tasks, prompt_length=7).item() == pytest.approx(
         least_risk(tasks, prompt_length=7), rel=1e-12
     )
-    # Short keys have local minima, so take the best of several starts.
+    # Short keys have local minima, so one of several starts must get there.
     starts = (LinearTransformerBlock(dim=4, key_dim=2, scale=0.3, seed=k) for k in range(4))
-    short = min(fit(one, tasks, prompt_length=7, steps=300).history.loss[-1] for one in starts)
-    assert short.item() == pytest.approx(least_risk(tasks, prompt_length=7, key_dim=2), rel=1e-6)
+    ends = (fit(one, tasks, prompt_length=7, steps=300).history.loss[-1].item() for one in starts)
+    assert pytest.approx(least_risk(tasks, prompt_length=7, key_dim=2), rel=1e-6) in ends
 
 
 def test_the_optimal_step_includes_paper_e():

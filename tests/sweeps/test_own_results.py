@@ -119,7 +119,7 @@ def test_a_model_with_nan_weights_has_diverged_and_keeps_its_rows(folder):
 def test_an_undertrained_cell_warns_whenever_it_is_served(folder, capsys):
     Path("g.toml").write_text(
         'tasks = { dim = 2, classes = 2 }\nmodel = "OneLayerTransformer"\n'
-        "train = { prompt_length = 50, steps = 200, step_size = [0.001, 0.3] }"
+        "train = { prompt_length = 50, steps = 60, step_size = [0.001, 0.3] }\ntest.prompts = 100"
     )
     for _ in range(2):
         with pytest.warns(iccl.TrainingWarning, match="1 of 2.*step_size=0.001: W is far") as seen:

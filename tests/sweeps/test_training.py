@@ -63,10 +63,11 @@ def test_a_cell_whose_state_another_sweep_is_using_runs_without_it(interrupted, 
 
 
 def test_the_default_table_gives_the_layers_minimiser(folder, small):
-    grid = small | {"tasks": {"dim": 5, "classes": 2}, "train": {"prompt_length": 100}}
+    grid = small | {"tasks": {"dim": 2, "classes": 2, "covariance": [[1, 3]]}}
+    grid["train"] = {"prompt_length": 100}
     iccl.sweep(grid, out="out")
     W = find("out").model().weight.detach()
-    best = 1.733 * torch.eye(5).to(W)  # from 1.2 million prompts
+    best = torch.tensor([1.700, 0.589]).diag().to(W)  # from 1.2 million prompts
     assert (W - best).norm() < 0.05 * best.norm()
 
 
