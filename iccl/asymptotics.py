@@ -53,7 +53,7 @@ class Correction:
 def _check_law(tasks: object) -> None:
     if not is_the_papers(tasks):
         raise TypeError(
-            f"tasks={tasks!r} is not the law that the formula is for; "
+            f"tasks={tasks!r} is not the distribution that the formula is for; "
             "pass iccl.GaussianMixtures(dim, classes, covariance)."
         )
 
@@ -73,7 +73,7 @@ def trained_correction(
     in equal parts, which are averaged.
 
     Args:
-        tasks: The training law.
+        tasks: The training tasks.
         prompt_length: The training length N.
         prompts: The size of the whole sample.
         use_symmetry: As in :func:`iccl.train`. If false, every entry is fitted freely.
@@ -132,7 +132,7 @@ def first_order_correction(
     the classes overlap so little that few of the draws count, it refuses.
 
     Args:
-        tasks: The training law.
+        tasks: The training tasks.
         draws: How many tasks, each with one query, to average over.
         seed: Fixes them.
     """
@@ -158,7 +158,7 @@ def first_order_correction(
     if singular or few_among(H.diagonal(0, 1, 2)).any():
         raise ValueError(
             f"draws={draws} held too few queries whose class is in doubt; pass more draws, "
-            "or a law with more noise."
+            "or a distribution with more noise."
         )
     theta = -torch.cholesky_solve(pull.sum(0)[:, None], total)[:, 0]
     influence = torch.cholesky_solve((H @ theta + pull).T, total).T @ flat
@@ -231,7 +231,7 @@ def leading_error(
 
     Args:
         weight: W, d×d.
-        tasks: The law to test on. Its priors must be equal.
+        tasks: The tasks to test on. Their priors must be equal.
         prompt_length: The test length M.
         draws: How many tasks, each with one query, to average over. By default 20,000, doubled up
             to 640,000 while few of them carry the mean.
@@ -239,7 +239,7 @@ def leading_error(
     """
     if not (is_the_papers(tasks) or unchanged(tasks, FixedTask)):
         raise TypeError(
-            f"tasks={tasks!r} is not a law that the formula is for; "
+            f"tasks={tasks!r} is not a distribution that the formula is for; "
             "pass iccl.GaussianMixtures or iccl.FixedTask."
         )
     c, d = tasks.classes, tasks.dim

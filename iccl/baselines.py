@@ -109,7 +109,7 @@ def learn_covariance(
     Pass it as the ``covariance`` of :class:`iccl.LDA` or :class:`LeastSquares`.
 
     Args:
-        tasks: The law to train on.
+        tasks: The tasks to train on.
         prompt_length: The training length N.
         seed: Fixes the sample.
         prompts: The size of the sample.

@@ -1,4 +1,4 @@
-"""Batches of prompts, whole or summarised, and how to draw them from any task law."""
+"""Batches of prompts, whole or summarised, and how to draw them from any task distribution."""
 
 import copy
 import inspect
@@ -123,8 +123,8 @@ class Prompts(Batch):
         labels: The examples' classes, 0 to c − 1, (prompts, length).
         queries: (prompts, queries, dim).
         query_labels: The queries' classes, (prompts, queries).
-        posterior: The law's true class probabilities, (prompts, queries, classes).
-        means: Each task's class means, (prompts, classes, dim), if the law has them.
+        posterior: The distribution's true class probabilities, (prompts, queries, classes).
+        means: Each task's class means, (prompts, classes, dim), if the distribution has them.
     """
 
     examples: Tensor
@@ -185,7 +185,7 @@ def scatter_from_squares(counts: Tensor, sums: Tensor, squares: Tensor) -> Tenso
 
 
 class TaskLaw(Protocol):
-    """Any object with this ``sample`` method is a task law.
+    """Any object with this ``sample`` method is a task distribution.
 
     It returns :class:`Prompts`, or any object with the same attributes.
     It may also offer ``sample_summary``, with the same arguments, as a fast path that returns a
@@ -211,10 +211,10 @@ def draw(
     queries: int = 1,
     needs: Sequence[str] | None = None,
 ) -> Prompts | Summary:
-    """One batch: a summary with the extras in `needs` if the law has it, else whole prompts."""
+    """One batch: a summary with the extras in `needs` if `tasks` draws one, else whole prompts."""
     if isinstance(tasks, type) or not callable(getattr(tasks, "sample", None)):
         raise TypeError(
-            f"tasks={tasks!r} is not a task law; pass an object with a sample method, "
+            f"tasks={tasks!r} is not a task distribution; pass an object with a sample method, "
             "such as iccl.GaussianMixtures(dim=5, classes=3)."
         )
     options: dict[str, Any] = {"prompts": prompts, "prompt_length": prompt_length, "seed": seed}

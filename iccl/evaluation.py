@@ -131,8 +131,8 @@ def compare(
 ) -> Scores:
     """Score named predictors on the same fresh prompts, in memory that does not grow with them.
 
-    Class sums stand in for whole prompts if every predictor and the law allow it. The prompts are
-    independent of those that :func:`train` draws from the same seed.
+    Class sums stand in for whole prompts if every predictor and the tasks allow it. The prompts
+    are independent of those that :func:`train` draws from the same seed.
 
     Where the classes barely overlap, a few rare prompts carry a mean, and its usual standard error
     is far too small. So if about 25 or fewer of n prompts carry a score or a gap, its standard
@@ -140,7 +140,7 @@ def compare(
 
     Args:
         predictors: Names and predictors.
-        tasks: The law to test on.
+        tasks: The tasks to test on.
         prompt_length: The test length M.
         seed: Fixes the prompts.
         prompts: How many to draw. By default 20,000, doubled while few of them carry a predictor's

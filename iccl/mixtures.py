@@ -1,4 +1,4 @@
-"""Sampling from Gaussian mixtures: whole prompts, or their class sums with the same law.
+"""Sampling from Gaussian mixtures: whole prompts, or their class sums with the same distribution.
 
 Random numbers come from NumPy on the CPU, so that a seed gives one sample on every device.
 """
@@ -104,7 +104,7 @@ def _joined(parts: list[Any]) -> Any:
 
 
 class MixtureLaw(ABC):
-    """A task law over Gaussian mixtures. A subclass says how the tasks are drawn.
+    """A task distribution over Gaussian mixtures. A subclass says how the tasks are drawn.
 
     For one seed, both samplers draw the same tasks and queries, whatever the prompt's length.
     """

@@ -1,4 +1,4 @@
-"""Task laws that each break one of the paper's assumptions."""
+"""Task distributions that each break one of the paper's assumptions."""
 
 import math
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ class VaryingCovariance(GaussianMixtures):
 
     Args:
         by: ``"task"`` or ``"class"``.
-        spread: 1 or more; 1 gives the paper's law.
+        spread: 1 or more; 1 gives the paper's distribution.
         rotate: Put U D Uᵀ for D, with a uniformly random rotation U, so that the axes vary too.
 
     The other arguments are those of :class:`GaussianMixtures`.
@@ -156,7 +156,7 @@ class Mislabelled(Mixtures):
 
 
 class FlippedLabels(GaussianMixtures):
-    """The paper's law, but an example's label moves to a random other class with chance `rate`.
+    """The paper's tasks, but an example's label moves to a random other class with chance `rate`.
 
     Queries keep their true classes, so the posterior is that of the clean task. The other arguments
     are those of :class:`GaussianMixtures`.

@@ -1,4 +1,4 @@
-"""The paper's task law, and a single task to test on."""
+"""The paper's task distribution, and a single task to test on."""
 
 from typing import TypeGuard
 
@@ -13,7 +13,7 @@ from iccl.mixtures import MixtureLaw, Mixtures, normal
 
 
 class SharedCovariance(MixtureLaw):
-    """The part common to laws that are built on one covariance Λ."""
+    """The part common to distributions that are built on one covariance Λ."""
 
     def __init__(self, dim: int, classes: int, covariance: ArrayLike | None = None) -> None:
         self.dim = check.whole("dim", dim)
@@ -31,7 +31,7 @@ class SharedCovariance(MixtureLaw):
 
 
 class GaussianMixtures(SharedCovariance):
-    r"""The paper's law: equal priors, one covariance, and means of equal norm.
+    r"""The paper's distribution: equal priors, one covariance, and means of equal norm.
 
     The first mean is :math:`\mu_0 \sim N(0, I)`. The others are uniform on the ellipsoid
     :math:`\mu^\top \Lambda^{-1} \mu = \mu_0^\top \Lambda^{-1} \mu_0`.
@@ -52,7 +52,7 @@ class GaussianMixtures(SharedCovariance):
 
 
 def is_the_papers(tasks: object) -> TypeGuard[GaussianMixtures]:
-    """Whether `tasks` is the paper's law itself, and so has its symmetry and its equal norms."""
+    """Whether `tasks` is drawn as in the paper, and so has its symmetry and its equal norms."""
     return unchanged(tasks, GaussianMixtures)
 
 

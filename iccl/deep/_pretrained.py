@@ -21,7 +21,7 @@ def pretrained(
     ``"VaryingCovariance"`` has every depth. ``iccl.sweeps.table("three-layers")`` lists them.
 
     Args:
-        tasks: The training law: ``"GaussianMixtures"``, ``"UnequalNorms"`` or
+        tasks: The training tasks: ``"GaussianMixtures"``, ``"UnequalNorms"`` or
             ``"VaryingCovariance"``, with its default options.
         seed: The training seed: 0, 1 or 2.
         depth: 1, 2 or 3.

@@ -87,7 +87,7 @@ class Decoder(_Transformer):
 
     A token is an example with its label, and a query takes the position after the last example.
     In training mode, which :func:`iccl.train` sets, each query instead follows a random number of
-    the examples and sees only those. A query has the law of the next example, so this is
+    the examples and sees only those. A query has the distribution of the next example, so this is
     next-label prediction at every length up to N. A new or loaded decoder is in evaluation mode.
 
     Args:

@@ -1,4 +1,4 @@
-"""Stacks of linear attention that can learn a covariance in context, and a law that needs it."""
+"""Stacks of linear attention that can learn a covariance in context, and tasks that need it."""
 
 import math
 from dataclasses import replace

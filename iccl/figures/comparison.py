@@ -66,7 +66,7 @@ def by_length(
 
     Args:
         predictors: Names and predictors. A name in ``style.METHODS`` keeps its colour.
-        tasks: The law to test on.
+        tasks: The tasks to test on.
         lengths: The test lengths M.
         score: ``"error"``, the total variation to the true posterior, or ``"accuracy"``.
         seed: Fixes the prompts.

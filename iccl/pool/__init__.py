@@ -1,4 +1,4 @@
-"""A task law that draws every prompt from a finite pool of tasks."""
+"""A task distribution that draws every prompt from a finite pool of tasks."""
 
 from dataclasses import fields, replace
 
@@ -18,14 +18,14 @@ from iccl.tasks import FixedTask, GaussianMixtures
 
 
 class TaskPool(MixtureLaw):
-    """`size` tasks, drawn once from another law. Each prompt comes from one of them, at random.
+    """`size` tasks, drawn once from another distribution. Each prompt picks one at random.
 
     A model that is trained on the pool can be tested on it, for tasks that it has seen, and on
     ``pool.tasks``, for new ones.
 
     Args:
-        tasks: Any law of this package that draws Gaussian mixtures, or your own subclass of
-            :class:`iccl.mixtures.MixtureLaw`.
+        tasks: Any task distribution of this package that draws Gaussian mixtures, or your own
+            subclass of :class:`iccl.mixtures.MixtureLaw`.
         size: The number of tasks K.
         seed: Fixes the pool.
 
@@ -37,7 +37,7 @@ class TaskPool(MixtureLaw):
         if not unchanged(tasks, MixtureLaw, "sample", "sample_summary"):
             raise TypeError(
                 f"tasks={tasks!r} does not draw its prompts from mixtures alone, so it has no "
-                "tasks to keep; pass a law such as iccl.GaussianMixtures(dim=5, classes=3), or a "
+                "tasks to keep; pass tasks such as iccl.GaussianMixtures(dim=5, classes=3), or a "
                 "subclass of iccl.mixtures.MixtureLaw that defines draw_tasks."
             )
         self.tasks, self.dim, self.classes = tasks, tasks.dim, tasks.classes
@@ -57,7 +57,7 @@ class TaskPool(MixtureLaw):
         return replace(pool, **{name: value[picks] for name, value in _by_task(pool).items()})
 
     def draw_queries(self, rng: Generator, tasks: Mixtures, count: int) -> tuple[Tensor, Tensor]:
-        """Queries, as the underlying law draws them."""
+        """Queries, as the underlying distribution draws them."""
         return self.tasks.draw_queries(rng, tasks, count)
 
     def bayes_rule(self) -> Predictor:

@@ -1,4 +1,4 @@
-"""Few-shot episodes from the rows of a data set, as a task law."""
+"""Few-shot episodes from the rows of a data set, as a task distribution."""
 
 import math
 
@@ -16,7 +16,7 @@ from iccl.real_data.tables import check_finite, encode, labelled, numeric
 
 
 class Episodes:
-    """A task law over your own labelled rows.
+    """A task distribution over your own labelled rows.
 
     An episode has exactly the examples and queries that are asked for, each in random order, and
     uses no row twice. Its classes share the examples equally, and so the queries; what does not
@@ -24,7 +24,7 @@ class Episodes:
 
     The true posterior is unknown, and the query's label stands in for it. An inference error is
     then one less the probability given to that label. All episodes reuse the same rows, so test on
-    a second law over other rows, or other classes.
+    a second distribution over other rows, or other classes.
 
     Args:
         X: (rows, dim), as an array, a tensor or a DataFrame. It is copied.

@@ -29,7 +29,7 @@ class Trial:
         return digest([self.law.identity(), self.law.source, *sizes])
 
     def key_in(self, scores: Collection[str]) -> str:
-        """Its key among a record's `scores`. Some records hash every option of the law."""
+        """Its key among a record's `scores`. Some records hash every option of the distribution."""
         sizes = self.prompt_length, self.prompts, self.queries
         spelled_out = digest([self.law.settings("law"), self.law.source, *sizes])
         return spelled_out if spelled_out in scores else self.key

@@ -233,11 +233,11 @@ def _test(shared: Table, block: Table, length: int) -> Table:
         test |= level.get("test", {})
     if not isinstance(test["laws"], Mapping):
         raise TypeError(
-            f"test.laws={test['laws']!r} is not a table; give each law a label, as in "
+            f"test.laws={test['laws']!r} is not a table; give each entry a label, as in "
             "laws = { norms = 'UnequalNorms' }."
         )
     if "train" in test["laws"]:
-        raise ValueError("test.laws.train is the training law's label; choose another.")
+        raise ValueError("test.laws.train is the training distribution's label; choose another.")
     return test
 
 

@@ -97,7 +97,7 @@ def run(job: Job) -> Result:
             _guard_progress(job, parts)
             with importer.recorder.listening(*_own_code(parts)):
                 built = _build(job, importer, seed)
-            with importer.recorder.listening(*_own_code(with_laws)):  # a faulty law fails at once
+            with importer.recorder.listening(*_own_code(with_laws)):  # bad tasks fail at once
                 laws = [trial.law.call(importer) for trial in job.trials]
             with importer.recorder.listening(*_own_code(parts)):
                 model, result = _trained(job, seed, built)  # kept even if a test fails
@@ -181,7 +181,7 @@ def _trained(job: Job, seed: int, built: dict[str, Any]) -> tuple[Any, Result]:
 
 
 def _build(job: Job, importer: Importer, seed: int) -> dict[str, Any]:
-    """The cell's law and untrained model, where it has them."""
+    """The cell's distribution and untrained model, where it has them."""
     parts, built, shape = job.cell.parts, {}, {}
     if "tasks" in parts:
         built["tasks"] = parts["tasks"].call(importer)

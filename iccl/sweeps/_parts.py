@@ -1,4 +1,4 @@
-"""A task law, model or cell function with its options, checked against its signature."""
+"""A task distribution, model or cell function with its options, checked against its signature."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -105,7 +105,7 @@ def checked_options(key: str, function: Callable[..., Any], given: Mapping[str, 
 def inherit(
     parent: Mapping[str, Any], law: Mapping[str, Any], importer: Importer
 ) -> dict[str, Any]:
-    """`law`, with those options of the `parent` law that it takes too."""
+    """`law`, with those options of the `parent` distribution that it takes too."""
     options = {key: value for key, value in parent.items() if key != "name"}
     name = law.get("name", parent["name"])
     named, takes_any = _parameters(importer.find(target_of(name)).function)
@@ -133,7 +133,7 @@ def make_part(key: str, table: Mapping[str, Any], importer: Importer) -> Part:
             raise ValueError(f"{key}.{name} is missing; {label(target)} needs it.")
     held = None if isinstance(target, str) and not target.startswith("__main__:") else function
     part = Part(target, options, defaults, tuple(named), source, held, packages, files)
-    if source is None and key not in SUPPLIED:  # our laws are cheap, so check their values now
+    if source is None and key not in SUPPLIED:  # our tasks are cheap, so check their values now
         try:
             part.call(importer)
         except ValueError as error:

@@ -32,7 +32,7 @@ class StoredCell:
         settings: Every setting, under the table's names, such as ``"model.depth"``.
         status: ``"done"``, ``"diverged"``, or ``"stale"`` if the last sweep found that something
             on which it depends had changed, and did not get to run it again.
-        rows: Its results: one dictionary for each test law and length, or a cell function's rows.
+        rows: Its results: one dictionary for each test, or a cell function's rows.
         loss: The training loss at each step, to six digits; empty if there is none.
         versions: The libraries that made it.
         seconds: The wall-clock time that it took to train.
@@ -102,8 +102,9 @@ def _rows(record: Record, entry: Record) -> list[Record]:
 def table(results: Folder) -> "DataFrame":
     """The tidy table of a sweep, finished or not.
 
-    There is a row for each cell, test law and test length, with a column for each setting. A cell
-    whose ``status`` is ``"failed"``, ``"pending"`` or ``"stale"`` has one row with no results.
+    There is a row for each cell, test distribution and test length, and a column for each setting.
+    A cell whose ``status`` is ``"failed"``, ``"pending"`` or ``"stale"`` has one row, with no
+    results.
 
     Args:
         results: The folder that a sweep wrote, or the name of one of the book's grids.

@@ -17,8 +17,8 @@ from iccl.training.source import Needs, Source
 def fresh_batches(source: Source, needs: Needs) -> Iterator[Callable[[int], Batch]]:
     """A function from a step to its mini-batch, on the source's device and in its type.
 
-    While an accelerator computes, threads draw the next batches. A user's law might share one
-    generator among them, so it is drawn in turn.
+    While an accelerator computes, threads draw the next batches. A user's sampler might share one
+    generator among them, so it is called in turn.
     """
     if not (check.accelerated(source.device) and _is_ours(source.tasks)):
         yield lambda step: source.fresh(step, needs).to(source.device, source.dtype)
@@ -47,6 +47,6 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def _is_ours(law: object) -> bool:
-    """Whether all the code that draws from `law`, and from any law inside it, is this package's."""
+    """Whether all the code that draws from `law`, and from any `tasks` inside it, is ours."""
     ours = type(law).__module__.startswith("iccl.") and unchanged(law, type(law))
     return ours and (not hasattr(law, "tasks") or _is_ours(law.tasks))

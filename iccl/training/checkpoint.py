@@ -114,8 +114,8 @@ def fingerprint(*things: Any) -> dict[str, float]:
 
 
 def fingerprint_of_law(tasks: TaskLaw, length: int) -> dict[str, float]:
-    """A number that tells laws apart by what they draw, whatever their code."""
-    with forked():  # a law may seed torch's generator
+    """A number that tells distributions apart by what they draw, whatever their code."""
+    with forked():  # a distribution may seed torch's generator
         batch = draw(tasks, prompts=256, prompt_length=length, seed=0, needs=())
     # In the order of the attributes, which stored checkpoints depend on.
     return fingerprint(*vars(batch).values())

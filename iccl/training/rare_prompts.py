@@ -1,8 +1,8 @@
 """Importance sampling of the paper's prompts.
 
 When the classes hardly overlap, W* is decided by rare prompts: a class has few examples, and the
-query lies near a boundary. This law draws many of those, and weights each query so that the loss
-keeps its mean.
+query lies near a boundary. This sampler draws many of those, and weights each query so that the
+loss keeps its mean.
 """
 
 import math
@@ -28,7 +28,7 @@ class RarePrompts:
     def sample(
         self, *, prompts: int, prompt_length: int, seed: int, queries: int = 1
     ) -> WeightedSummary:
-        """Draw as a task law does."""
+        """Draw as a task distribution does."""
         rng = np.random.default_rng(seed)
         means = self.tasks.draw_tasks(rng, prompts).means
         counts, sums, prompt_weights = self._uneven_classes(rng, means, prompt_length)

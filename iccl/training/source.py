@@ -28,7 +28,7 @@ def checked_lengths(name: str, value: Any) -> tuple[int, ...]:
 
 
 class Source:
-    """A task law and the sizes at which it is drawn, all checked."""
+    """A task distribution and the sizes at which it is drawn, all checked."""
 
     def __init__(
         self,

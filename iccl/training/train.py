@@ -61,7 +61,7 @@ def train(
     too small. Each method is also a function of :mod:`iccl.training`.
 
     Args:
-        tasks: Any task law.
+        tasks: Any task distribution.
         prompt_length: The training length N, or a list of lengths to mix. A fixed sample gives
             them equal shares, and each mini-batch takes one at random. Repeat one to favour it.
         seed: Fixes every random number of the run. A `model` that was already trained on this

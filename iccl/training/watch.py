@@ -17,7 +17,7 @@ class Watch:
     Every step meets the same test prompts, and watching does not change the run.
 
     Args:
-        tasks: The law to test on.
+        tasks: The tasks to test on.
         prompt_length: The test length M.
         steps: The steps at which to test, such as ``range(0, 2001, 100)``. 0 is the start, and
             those that the run does not reach are left out.

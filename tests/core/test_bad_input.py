@@ -58,7 +58,7 @@ CASES = {
         optimizer=torch.optim.SGD(MODEL.parameters())
     ),
     r"has nothing to train": lambda: train(model=iccl.LDA(classes=3)),
-    r"tasks=None is not a task law": lambda: iccl.train(None, prompt_length=5),
+    r"tasks=None is not a task distribution": lambda: iccl.train(None, prompt_length=5),
     r"classes=2.* classes=3": lambda: error(iccl.LDA(classes=2)),
     r"is not a predictor": lambda: error("lda"),
     r"return logits.softmax": lambda: error(lambda x, y, q: torch.ones(len(x), 1, 3)),

@@ -166,7 +166,7 @@ def test_a_truncated_file_is_named(tmp_path, size, message):
         ({"name": 1}, "name=1 is not text"),
         ({"train": {"prompt_length": 8, "checkpoint": "a"}}, "unknown key 'checkpoint'"),
         ({"tasks": {"dim": 2, "classes": 2, "covariance": [range(10**9)]}}, "cannot be recorded"),
-        ({"test": {"laws": ["UnequalNorms"]}}, "give each law a label"),
+        ({"test": {"laws": ["UnequalNorms"]}}, "give each entry a label"),
         ({"blocks": [{}]}, "[blocks.NAME]"),
         ({"cell": {"name": "mine:probe", "x": 1}}, "mine:probe makes no use of model"),
         ({"format": 2, "novelty": 1}, "newer format 2"),

@@ -105,7 +105,7 @@ def sampled_risk(
 
     Args:
         model: A function from examples, labels and queries to predictions, (prompts, queries).
-        tasks: The law to test on.
+        tasks: The tasks to test on.
         prompt_length: The number of examples M.
         seed: Fixes the prompts.
         prompts: How many to draw. By default 20,000, doubled up to 80,000 while few carry the mean.

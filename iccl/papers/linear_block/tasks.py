@@ -141,7 +141,7 @@ def array_or_zeros(name: str, value: ArrayLike | None, **axes: int) -> Tensor:
 
 
 def check_exact(tasks: Any) -> None:
-    """Refuse a law that the closed forms are not for."""
+    """Refuse a distribution that the closed forms are not for."""
     check.instance("tasks", tasks, RegressionTasks)
     if not unchanged(tasks, RegressionTasks, "sample"):
         raise TypeError(

@@ -43,7 +43,7 @@ def fit(
 
     Args:
         model: The model at its start.
-        tasks: The law to train on.
+        tasks: The tasks to train on.
         prompt_length: The training length.
         steps: The number of steps; for L-BFGS, the most.
         step_size: The step of plain gradient descent.
@@ -151,7 +151,7 @@ def best_attention(
     u alone, and over the token if that is learned. Its risk is an upper bound on the true least.
 
     Args:
-        tasks: The law on which the risk is taken.
+        tasks: The distribution on which the risk is taken.
         prompt_length: The number of examples M.
         starts: How many random starts to try.
         scratchpad: As in :class:`LinearSelfAttention`.

@@ -15,7 +15,7 @@ class ManyHeads(nn.Module):
     r"""Predicts :math:`\hat y_k = \sum_h w_{hk}\, y^\top \mathrm{softmax}(V^\top Q_h v_k)`.
 
     Args:
-        tasks: The law whose tokens the model reads. It never sees their representations.
+        tasks: The distribution whose tokens the model reads. It never sees their representations.
         heads: The number H of heads.
         scale: The standard deviation of the entries of each Q at the start.
         seed: The seed of that start.

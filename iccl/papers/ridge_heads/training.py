@@ -61,7 +61,7 @@ def fit(
 
     Args:
         model: The model at its start.
-        tasks: The law to train on.
+        tasks: The tasks to train on.
         steps: The number of steps.
         readout_step: Plain descent's step for w; by default, 1 over the largest curvature.
         attention_step: Its step for Q; by default, that of w. Zero freezes Q.

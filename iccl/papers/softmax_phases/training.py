@@ -80,7 +80,7 @@ def fit(
 
     Args:
         model: The layer at its start, with softmax or linear attention.
-        tasks: The law to train on.
+        tasks: The tasks to train on.
         prompt_length: The number N of examples in a prompt.
         step_size: The step η.
         steps: The number of steps.
