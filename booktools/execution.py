@@ -6,15 +6,12 @@ chapter's experiments.
 """
 
 import gc
-import hashlib
-import json
 import os
 import re
 import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +27,7 @@ from sphinx.environment import BuildEnvironment
 from sphinx.errors import SphinxError
 
 from booktools import ROOT
-from booktools.launch import package_files
+from booktools.launch import fingerprint, package_files
 from iccl_book._cells import Cells
 
 WORKERS = 2
@@ -53,7 +50,7 @@ FASTER = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
 }
-#: Run after a chapter's own cells, and removed again. Prints CPU seconds and peak bytes.
+#: Run after a chapter's own cells, and removed again. Prints what the chapter has used.
 USAGE_CELL = """
 import os, sys, psutil
 if sys.platform == "win32":
@@ -62,7 +59,7 @@ else:
     import resource
     _peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     _peak *= 1 if sys.platform == "darwin" else 1024
-sys.stdout.write(f"[{sum(os.times()[:4])}, {_peak}]");
+sys.stdout.write(f"CPU {sum(os.times()[:4]):5.1f} s, peak memory {_peak / 1e6:4.0f} MB");
 """
 
 
@@ -70,28 +67,11 @@ class ChapterError(SphinxError):
     category = "Chapters failed"
 
 
-@dataclass(frozen=True)
-class Usage:
-    """What executing a chapter took."""
-
-    seconds: float
-    cpu_seconds: float
-    peak_bytes: int
-
-    def __str__(self) -> str:
-        return (
-            f"{self.seconds:5.1f} s, CPU {self.cpu_seconds:5.1f} s, "
-            f"peak memory {self.peak_bytes / 1e6:4.0f} MB"
-        )
-
-
 def package_hash(root: Path = ROOT) -> str:
     """A hash of the wheel's modules, scripts and stored results, and of the pinned libraries."""
-    digest = hashlib.sha256()
-    for name in [*package_files(root), Path("requirements.txt")]:
-        if (path := root / name).is_file() and name.suffix != ".md":
-            digest.update(name.as_posix().encode() + hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()[:16]
+    names = [*package_files(root), Path("requirements.txt")]
+    code = [name for name in names if (root / name).is_file() and name.suffix != ".md"]
+    return fingerprint(root, code)[:16]
 
 
 def _inputs(env: Any, name: str) -> str:
@@ -130,8 +110,8 @@ def _refuse_stderr(cell: NotebookNode, **_: Any) -> None:
         raise ChapterError(f"This cell wrote to stderr:\n\n{cell.source}\n\n{text}")
 
 
-def execute(notebook: NotebookNode, folder: Path, cache: Path, timeout: int) -> Usage:
-    """Execute ``notebook`` in place, in ``folder``. An error or a warning raises ChapterError."""
+def execute(notebook: NotebookNode, folder: Path, cache: Path, timeout: int) -> str:
+    """Execute ``notebook`` in place, and say what that took. A warning or an error raises."""
     start = time.perf_counter()
     notebook.cells.append(new_code_cell(USAGE_CELL))
     client = NotebookClient(
@@ -147,7 +127,7 @@ def execute(notebook: NotebookNode, folder: Path, cache: Path, timeout: int) -> 
         raise ChapterError(re.sub(r"\x1b\[[0-9;]*m", "", str(error))) from None
     finally:
         usage = notebook.cells.pop()
-    return Usage(time.perf_counter() - start, *json.loads(usage.outputs[0].text))
+    return f"{time.perf_counter() - start:5.1f} s, {usage.outputs[0].text}"
 
 
 def _outputs(env: Any) -> Path:
@@ -193,7 +173,7 @@ def _execute_chapters(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -
             if not current:
                 waiting[name] = notebook
 
-    def run(name: str) -> Usage:
+    def run(name: str) -> str:
         folder = Path(env.doc2path(name)).parent
         return execute(waiting[name], folder, outputs.parent, app.config.nb_execution_timeout)
 
@@ -212,7 +192,7 @@ def _execute_chapters(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -
                     failures.append(f"{name}: {error}")
                     continue
                 print(f"executed {name:<28} {usage}", flush=True)
-                data = {"execution_seconds": usage.seconds, "inputs": _inputs(env, name)}
+                data = {"inputs": _inputs(env, name)}
                 bundle = CacheBundleIn(waiting[name], str(env.doc2path(name)), data=data)
                 cache.cache_notebook_bundle(bundle, check_validity=False, overwrite=True)
         finally:

@@ -75,21 +75,27 @@ def package_files(project: Path) -> list[Path]:
     )
 
 
+def fingerprint(project: Path, files: list[Path]) -> str:
+    """A hash of the names and the contents of these files of the project."""
+    digest = hashlib.sha256()
+    for file in files:
+        content = (project / file).read_bytes()
+        digest.update(file.as_posix().encode() + hashlib.sha256(content).digest())
+    return digest.hexdigest()
+
+
 def build_wheel(folder: Path, *, stamp: Path, project: Path = ROOT) -> Path:
     """Leave the project's wheel alone in ``folder``. ``stamp`` remembers what it was made from."""
-    names = [*map(Path, ("pyproject.toml", "README.md", "LICENSE")), *package_files(project)]
-    files = {file: (project / file).read_bytes() for file in names}
-    digest = hashlib.sha256()
-    for file, content in files.items():
-        digest.update(file.as_posix().encode() + hashlib.sha256(content).digest())
+    files = [*map(Path, ("pyproject.toml", "README.md", "LICENSE")), *package_files(project)]
+    state = fingerprint(project, files).encode()
     existing = list(folder.glob("*.whl"))
-    if len(existing) == 1 and stamp.is_file() and stamp.read_bytes() == digest.digest():
+    if len(existing) == 1 and stamp.is_file() and stamp.read_bytes() == state:
         return existing[0]
 
     # Build from a copy: setuptools litters its source, and would pack stale files from `build/`.
     with tempfile.TemporaryDirectory() as scratch:
-        for file, content in files.items():
-            write_if_changed(Path(scratch, file), content)
+        for file in files:
+            write_if_changed(Path(scratch, file), (project / file).read_bytes())
         result = subprocess.run(
             [sys.executable, "-m", "build", "--wheel", "--no-isolation"],
             cwd=scratch,
@@ -105,7 +111,7 @@ def build_wheel(folder: Path, *, stamp: Path, project: Path = ROOT) -> Path:
         write_if_changed(wheel, built.read_bytes())
     for stale in set(existing) - {wheel}:
         stale.unlink()
-    write_if_changed(stamp, digest.digest())
+    write_if_changed(stamp, state)
     return wheel
 
 

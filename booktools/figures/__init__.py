@@ -6,9 +6,12 @@ for the site, and a PNG and Markdown for the PDF. A figure that is not legible i
 
 import base64
 from collections.abc import Sequence
+from functools import cache
 
 from IPython.display import display
+from matplotlib.backends import backend_agg
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 
 from booktools.figures.pictures import Picture, panels_html
 from booktools.figures.review import reviewed
@@ -18,6 +21,10 @@ from iccl.figures._raster import png, sheet
 from iccl.figures._tables import Table
 from iccl.figures._text import to_markdown
 from iccl.figures.sliders import Frames
+
+# A parser remembers the formulas that it has set, but matplotlib makes a new one for every panel.
+# With one for them all, the frames of a slider do not parse the same labels again.
+backend_agg.MathTextParser = cache(MathTextParser)  # type: ignore[misc, assignment]
 
 
 def _caption_html(caption: str) -> str:
