@@ -2,18 +2,27 @@
 
 import ast
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from iccl.claims import Claim, Evidence, Result
+from iccl.claims import Claim, Comparison, Evidence, Result
 from iccl.claims._ledger import remember, warned
 
 from ._cells import Cells, Experiments
 
-Judge = Callable[..., Evidence]
+
+@dataclass(frozen=True)
+class Control:
+    """Marks a judge's comparison as a control: a wrong prediction, which must be rejected."""
+
+    comparison: Comparison
+
+
+Checks = Iterator[Comparison | Control]
+Judge = Callable[..., Checks | Evidence]
 
 
 @cache
@@ -38,7 +47,14 @@ def _inputs(judge: Judge) -> list[str]:
 
 def _weigh(judge: Judge, results: list[Any], seed: int) -> Evidence:
     own = {"seed": seed} if "seed" in inspect.signature(judge).parameters else {}
-    return judge(*results, **own)
+    found = judge(*results, **own)
+    if isinstance(found, Evidence):
+        return found
+    checks = list(found)
+    return Evidence(
+        comparisons=[one for one in checks if not isinstance(one, Control)],
+        controls=[one.comparison for one in checks if isinstance(one, Control)],
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,7 +136,8 @@ class Chapter:
         """Turn a judge into a claim of this chapter, with these fields of :class:`Claim`.
 
         The judge's parameters are names from the chapter's experiments. One more, ``seed``, is for
-        a judge that draws random numbers of its own, for a second route.
+        a judge that draws random numbers of its own, for a second route. It yields its
+        comparisons, each control inside a :class:`Control`, or returns them as :class:`Evidence`.
         """
 
         def made(judge: Judge) -> ChapterClaim:

@@ -1,13 +1,14 @@
 """Statistics over training seeds, for the judges and the plots of the chapters on deep models.
 
 Scores are kept as a table with a row for each training seed and a column for each test prompt.
-A method that is not trained has one row, and a model that is not stored has none. Tables from the
-same prompts subtract to paired gaps.
+A method that is not trained has one row, and a model that is not stored has none. A vector counts
+as one row. Tables from the same prompts subtract to paired gaps.
 """
 
 import math
 from collections.abc import Sized
 
+import torch
 from torch import Tensor
 
 from iccl import Estimate
@@ -32,6 +33,7 @@ def need_stored(*results: Sized) -> None:
 def pooled(table: Tensor) -> Estimate:
     """A table's mean, with a standard error that counts both prompts and training seeds."""
     need_stored(table)
+    table = torch.atleast_2d(table)
     between = Estimate.of(table.mean(1)).stderr if len(table) > 1 else 0
     within = Estimate.of(table.mean(0))
     return Estimate(within.mean, math.hypot(within.stderr, between))
@@ -40,7 +42,7 @@ def pooled(table: Tensor) -> Estimate:
 def ratio(top: Tensor, bottom: Tensor) -> Estimate:
     """The ratio of two tables' means, with its paired standard error to first order."""
     need_stored(top, bottom)
-    needs(top.shape[1] == bottom.shape[1], "equally many prompts in the results that it compares")
+    needs(top.shape[-1] == bottom.shape[-1], "equally many prompts in the results that it compares")
     value = float(top.mean() / bottom.mean())
     return Estimate(value, pooled(top - value * bottom).stderr / float(bottom.mean()))
 

@@ -9,9 +9,9 @@ from torch.autograd.functional import hessian, jacobian
 from torch.nn.functional import one_hot
 
 from iccl import GaussianMixtures, Objective, Run
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import needs
+from .._chapter import Checks, Control, needs
 from ._exact import exact
 
 _NEAR: dict[str, Any] = {
@@ -62,26 +62,20 @@ def _pace(distance: Tensor) -> float:
     return float((distance[-1] / distance[-1 - quarter]).log()) / quarter
 
 
-def linear_convergence(distances: Mapping[str, Tensor], fading: Tensor) -> Evidence:
+def linear_convergence(distances: Mapping[str, Tensor], fading: Tensor) -> Checks:
     """Each start reaches the minimiser at one steady pace, and a fading step does not."""
-    comparisons = [
-        _slowdown(f"late pace over earlier pace, {name}", one) for name, one in distances.items()
-    ]
+    for name, distance in distances.items():
+        yield _slowdown(f"late pace over earlier pace, {name}", distance)
     paces = [_pace(distance) for distance in distances.values()]
-    comparisons.append(
-        Comparison("slowest late pace over fastest", max(paces) / min(paces), "=", 1, **_NEAR)
-    )
+    yield Comparison("slowest late pace over fastest", max(paces) / min(paces), "=", 1, **_NEAR)
     farthest = max(float(distance[-1]) for distance in distances.values())
-    comparisons.append(Comparison("final distance to Newton's minimiser", farthest, "<", 1e-9))
-    return Evidence(
-        comparisons=comparisons,
-        controls=[_slowdown("the same with a step that fades as 1/√t", fading)],
-    )
+    yield Comparison("final distance to Newton's minimiser", farthest, "<", 1e-9)
+    yield Control(_slowdown("the same with a step that fades as 1/√t", fading))
 
 
-def predicted_rates(runs: Mapping[str, Run]) -> Evidence:
+def predicted_rates(runs: Mapping[str, Run]) -> Checks:
     """Each run's step against 1/ℓ, and its rate against the one that this step should give."""
-    comparisons, controls, steps, reports, ends = [], [], [], [], []
+    steps, reports, ends = [], [], []
     for name, run in runs.items():
         measured, predicted = run.rate_measured or 0, run.rate_predicted or 0
         needs(measured and predicted, "runs of full-batch descent, long enough to show a rate")
@@ -89,14 +83,11 @@ def predicted_rates(runs: Mapping[str, Run]) -> Evidence:
         gain = float(torch.linalg.eigvalsh(run.minimiser.hessian)[0]) / run.smoothness
         ratio = (1 - measured) / gain
         rate = Comparison(f"measured 1 − ρ over λ_min/ℓ, {name}", ratio, "=", 1, **_NEAR)
-        comparisons.append(rate)
-        controls.append(rate.against(f"ρ² for ρ, {name}", 2 - gain))
+        yield rate
+        yield Control(rate.against(f"ρ² for ρ, {name}", 2 - gain))
         steps.append(abs(run.step_size * run.smoothness - 1))
         ends.append(float((run.weight - run.minimiser.weight).norm() / run.weight.norm()))
         reports.append(abs(predicted - (1 - gain)))
-    comparisons += [
-        exact("largest gap between ηℓ and 1", max(steps)),
-        exact("largest gap between the reported ρ and 1 − λ_min/ℓ", max(reports)),
-        Comparison("largest relative distance from a trained model to W*", max(ends), "<", 1e-8),
-    ]
-    return Evidence(comparisons=comparisons, controls=controls)
+    yield exact("largest gap between ηℓ and 1", max(steps))
+    yield exact("largest gap between the reported ρ and 1 − λ_min/ℓ", max(reports))
+    yield Comparison("largest relative distance from a trained model to W*", max(ends), "<", 1e-8)

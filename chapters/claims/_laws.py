@@ -1,13 +1,8 @@
-"""What a judge may need of the task law's covariance."""
+"""What a judge may need of the task distribution's covariance."""
 
 import torch
 
 from iccl import GaussianMixtures
-
-
-def is_spherical(tasks: GaussianMixtures) -> bool:
-    """Whether Λ is a multiple of the identity."""
-    return tasks.covariance.equal(tasks.covariance[0, 0] * torch.eye(tasks.dim).double())
 
 
 def is_white(tasks: GaussianMixtures) -> bool:

@@ -1,13 +1,10 @@
 """The transformer's paired lead over another method, by the length of the test prompt."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from iccl import Estimate, Scores
-from iccl.claims import Comparison
 
 from .._chapter import needs
-from ._tightest import tightest
 
 SETTING = "Three classes, d = 5, Λ = I, trained at N = 100; gaps are paired on the same prompts."
 #: Scores by the test length M.
@@ -35,12 +32,3 @@ def leads(
 ) -> dict[int, Estimate]:
     """The lead at each length from `shortest` on."""
     return {M: lead(scores, rival, score) for M, scores in curves.items() if shortest <= M}
-
-
-def throughout(
-    name: str, found: Mapping[int, Estimate], relation: str, bound: float, **slack: Any
-) -> Comparison:
-    """Of the comparisons at these lengths, the nearest to failing: if it passes, they all do."""
-    needs(found, "longer prompts")
-    name = f"{name}, worst of M = {min(found)} to {max(found):,}"
-    return tightest(Comparison(name, one, relation, bound, **slack) for one in found.values())

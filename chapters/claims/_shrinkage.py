@@ -3,6 +3,7 @@
 import math
 from itertools import product
 
+import torch
 from torch import Tensor
 
 from iccl import FixedTask, GaussianMixtures
@@ -10,7 +11,6 @@ from iccl.asymptotics import Correction, two_class_expansion
 from iccl.claims import Comparison
 
 from .._chapter import needs
-from ._laws import is_spherical
 
 NEXT_TERM = 3  # bounds G's 1/N² term over its 1/N term, in units of ‖ΛG‖; a test measures it
 BECAUSE_NEXT_TERM = "the next term of G, whose relative size on shorter prompts is under 3‖ΛG‖"
@@ -24,7 +24,8 @@ Moments = tuple[Tensor, Tensor, Tensor]
 def expansion(tasks: GaussianMixtures) -> tuple[float, float, float]:
     """γ₁ and γ₂ by quadrature, and the s of Λ = sI."""
     s = float(tasks.covariance[0, 0])
-    needs(tasks.classes == 2 and is_spherical(tasks), "two classes and Λ = sI, for the quadrature")
+    spherical = tasks.covariance.equal(s * torch.eye(tasks.dim).double())
+    needs(tasks.classes == 2 and spherical, "two classes and Λ = sI, for the quadrature")
     return *two_class_expansion(dim=tasks.dim, noise=s), s
 
 

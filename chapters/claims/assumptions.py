@@ -1,16 +1,17 @@
 """Claims of "When the assumptions break": each limit, and the error that remains."""
 
 import math
+from itertools import product
 from typing import Any
 
 from torch import Tensor
 
 from iccl import Estimate, FlippedLabels, ScaledCovariance, derive_seed, total_variation
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
+from ._comparisons import hardest, throughout
 from ._slopes import root_law
-from ._tightest import tightest
 
 chapter = Chapter("assumptions")
 
@@ -28,16 +29,15 @@ def _bound(law: Any, W: Tensor, M: int, seed: int) -> float:
     return math.sqrt(float(scores.square().mean()) / (8 * M))
 
 
-def _limit_evidence(
+def _limit_checks(
     case: Case, seed: int, guess: tuple[str, Tensor] | None = None, power: float | None = None
-) -> Evidence:
+) -> Checks:
     """The layer reaches the predicted limit, and is left with that limit's error.
 
     The control is a `guess` at the logits, by default the Bayes rule's. If the limit is the
     posterior to a `power`, the layer keeps its accuracy too.
     """
     name, scores, floor, errors = case["name"], case["remaining"], case["floor"], case["errors"]
-    guess_name, logits = guess or ("the Bayes rule", case["batch"].posterior.log())
     bound = _bound(case["law"], case["layer"].weight, case["M"], seed)
     near: dict[str, Any] = {"allowance": bound, "because": BECAUSE}
 
@@ -45,15 +45,10 @@ def _limit_evidence(
         distance = Estimate.of(total_variation(case["answer"], limit)[:, 0])
         return Comparison(f"{name}: {what}", distance, "=", 0, **near)
 
-    lost = scores.accuracy_gap["Bayes rule", "transformer"]
-    accuracy = Comparison(f"{name}: accuracy lost", lost, ">", 0)
-    if power is not None:
-        slack = 2 * bound / power
-        reason = "for accuracy, twice that bound for the logits divided by the power"
-        accuracy = Comparison(accuracy.name, lost, "=", 0, allowance=slack, because=reason)
-    reached = reaches("distance to the limit", case["limit"])
-    longest = max(errors)
-    settled = Comparison(
+    reached, longest = reaches("distance to the limit", case["limit"]), max(errors)
+    yield reached
+    yield Comparison(f"{name}: error", scores.error["transformer"], "=", floor, **near)
+    yield Comparison(
         f"{name}: error at M = {longest:,}",
         errors[longest]["transformer"],
         "=",
@@ -61,23 +56,16 @@ def _limit_evidence(
         allowance=reached.measured * math.sqrt(case["M"] / longest),
         because="the measured distance to the limit, scaled to this M as 1/√M",
     )
-    return Evidence(
-        comparisons=[
-            reached,
-            Comparison(f"{name}: error", scores.error["transformer"], "=", floor, **near),
-            settled,
-            Comparison(f"{name}: the limit's error", floor, ">", 0),
-            accuracy,
-        ],
-        controls=[reaches(guess_name, logits.softmax(-1))],
-    )
-
-
-def _joined(*parts: Evidence) -> Evidence:
-    return Evidence(
-        comparisons=[one for part in parts for one in part.comparisons],
-        controls=[one for part in parts for one in part.controls],
-    )
+    yield Comparison(f"{name}: the limit's error", floor, ">", 0)
+    lost = scores.accuracy_gap["Bayes rule", "transformer"]
+    if power is None:
+        yield Comparison(f"{name}: accuracy lost", lost, ">", 0)
+    else:
+        slack = 2 * bound / power
+        reason = "for accuracy, twice that bound for the logits divided by the power"
+        yield Comparison(f"{name}: accuracy lost", lost, "=", 0, allowance=slack, because=reason)
+    guess_name, logits = guess or ("the Bayes rule", case["batch"].posterior.log())
+    yield Control(reaches(guess_name, logits.softmax(-1)))
 
 
 @chapter.claim(
@@ -87,17 +75,11 @@ def _joined(*parts: Evidence) -> Evidence:
     prediction="For independent standard normal means its error stays above 0.1 at every length "
     "tried, from 25 to 10⁸, at W = cΛ⁻¹ and after training. Three classes, d = 5.",
 )
-def unequal_norms(norms: Case) -> Evidence:
+def unequal_norms(norms: Case) -> Checks:
     errors = norms["errors"] | {norms["M"]: norms["remaining"].error}
-
-    def stalls(name: str) -> Comparison:
-        return tightest(
-            Comparison(f"error, {name}, M = {M:,}", one[name], ">", 0.1)
-            for M, one in errors.items()
-        )
-
-    lda = Comparison("error, LDA estimated", errors[norms["M"]]["LDA estimated"], ">", 0.1)
-    return Evidence(comparisons=[stalls("transformer"), stalls("retrained")], controls=[lda])
+    for name in ("transformer", "retrained"):
+        yield throughout(f"error, {name}", {M: one[name] for M, one in errors.items()}, ">", 0.1)
+    yield Control(Comparison("error, LDA estimated", errors[norms["M"]]["LDA estimated"], ">", 0.1))
 
 
 @chapter.claim(
@@ -107,8 +89,8 @@ def unequal_norms(norms: Case) -> Evidence:
     "proportional to exp(½ μᵀΛ⁻¹μ).",
     prediction=f"It reaches that limit, has its error, and loses accuracy. {SETTING}",
 )
-def norms_limit(norms: Case, seed: int) -> Evidence:
-    return _limit_evidence(norms, seed)
+def norms_limit(norms: Case, seed: int) -> Checks:
+    yield from _limit_checks(norms, seed)
 
 
 @chapter.claim(
@@ -118,11 +100,11 @@ def norms_limit(norms: Case, seed: int) -> Evidence:
     "the Bayes rule's decisions, with wrong probabilities unless s = 1.",
     prediction=f"At s = 4 it reaches that limit, has its error, and loses no accuracy. {SETTING}",
 )
-def scaled_noise(scaled: Case, seed: int) -> Evidence:
+def scaled_noise(scaled: Case, seed: int) -> Checks:
     s = scaled["law"].scale
     needs(s != 1, "a scale other than 1")
     guess = "the power √s", math.sqrt(s) * scaled["batch"].posterior.log()
-    return _limit_evidence(scaled, seed, guess, s)
+    yield from _limit_checks(scaled, seed, guess, s)
 
 
 @chapter.claim(
@@ -133,8 +115,9 @@ def scaled_noise(scaled: Case, seed: int) -> Evidence:
     prediction="With variances from ¼ to 4 it reaches that limit, has its error, and loses "
     f"accuracy. {SETTING}",
 )
-def varying_covariance(by_task: Case, by_class: Case, seed: int) -> Evidence:
-    return _joined(_limit_evidence(by_task, seed), _limit_evidence(by_class, seed))
+def varying_covariance(by_task: Case, by_class: Case, seed: int) -> Checks:
+    yield from _limit_checks(by_task, seed)
+    yield from _limit_checks(by_class, seed)
 
 
 @chapter.claim(
@@ -145,10 +128,10 @@ def varying_covariance(by_task: Case, by_class: Case, seed: int) -> Evidence:
     prediction="With priors 4/7, 2/7 and 1/7 it reaches that limit, has its error, and loses "
     f"accuracy. {SETTING}",
 )
-def unequal_priors(skewed: Case, seed: int) -> Evidence:
+def unequal_priors(skewed: Case, seed: int) -> Checks:
     batch, precision = skewed["batch"], skewed["law"].covariance.inverse()
     guess = "priors are ignored", batch.queries @ precision @ batch.means.mT
-    return _limit_evidence(skewed, seed, guess)
+    yield from _limit_checks(skewed, seed, guess)
 
 
 @chapter.claim(
@@ -158,11 +141,11 @@ def unequal_priors(skewed: Case, seed: int) -> Evidence:
     "power 1 − rc/(c − 1). While that is positive the limit keeps the Bayes rule's decisions.",
     prediction=f"At r = 0.2 it reaches that limit, has its error, and loses no accuracy. {SETTING}",
 )
-def flipped_labels(flipped: Case, seed: int) -> Evidence:
+def flipped_labels(flipped: Case, seed: int) -> Checks:
     r, c = flipped["law"].rate, flipped["law"].classes
     needs(0 < r < (c - 1) / c, "a flip rate between 0 and (c − 1)/c")
     guess = "the power 1 − r", (1 - r) * flipped["batch"].posterior.log()
-    return _limit_evidence(flipped, seed, guess, 1 - r * c / (c - 1))
+    yield from _limit_checks(flipped, seed, guess, 1 - r * c / (c - 1))
 
 
 @chapter.claim(
@@ -175,45 +158,29 @@ def flipped_labels(flipped: Case, seed: int) -> Evidence:
     "is under 0.002 at 10⁸. Elsewhere it is over 0.02 at every length. Flips hurt LDA more than "
     "the layer. Three classes, d = 5, N = 10⁸.",
 )
-def retraining(cases: list[Case]) -> Evidence:
-    scores = {case["name"]: case["remaining"] for case in cases}
-    tempered = [
-        case["name"] for case in cases if isinstance(case["law"], ScaledCovariance | FlippedLabels)
-    ]
-    mended = {"retrained": set(tempered), "LDA estimated": scores.keys() - {"by class", "flips"}}
-
-    def judged(method: str, name: str, works: bool) -> Comparison:
-        error = scores[name].error[method]
-        if works:
-            return Comparison(f"{name}: error, {method}", error, "<", 0.002)
-        return Comparison(f"{name}: error, {method}", error, ">", 0.02)
-
-    verdicts = [judged(how, name, name in mended[how]) for how in mended for name in scores]
-    curves = {
-        (how, case["name"]): {M: one[how] for M, one in case["errors"].items()}
-        for how in mended
-        for case in cases
-    }
-    falling = tightest(
-        root_law(f"{name}: slope, {how}", curve)
-        for (how, name), curve in curves.items()
-        if name in mended[how]
-    )
-    stalled = tightest(
-        Comparison(f"{name}: error, {how}, M = {M:,}", error, ">", 0.02)
-        for (how, name), curve in curves.items()
-        if name not in mended[how]
-        for M, error in curve.items()
-    )
-    rise = scores["priors"].error_gap["retrained", "transformer"]
-    fragile = scores["flips"].error_gap["LDA estimated", "transformer"]
-    return Evidence(
-        comparisons=[
-            *verdicts,
-            falling,
-            stalled,
-            Comparison("priors: rise in error on retraining", rise, ">", 0),
-            Comparison("flips: LDA's error minus the layer's", fragile, ">", 0),
-        ],
-        controls=[judged("transformer", name, True) for name in tempered],
-    )
+def retraining(cases: list[Case]) -> Checks:
+    slopes, floors = [], []
+    for method, case in product(("retrained", "LDA estimated"), cases):
+        name, errors = case["name"], case["remaining"].error
+        label = f"{name}: error, {method}"
+        curve = {M: one[method] for M, one in case["errors"].items()}
+        if method == "retrained":
+            restored = isinstance(case["law"], ScaledCovariance | FlippedLabels)
+        else:
+            restored = name not in ("by class", "flips")
+        if restored:
+            yield Comparison(label, errors[method], "<", 0.002)
+            slopes.append(root_law(f"{name}: slope, {method}", curve))
+        else:
+            yield Comparison(label, errors[method], ">", 0.02)
+            floors += [Comparison(f"{label}, M = {M:,}", curve[M], ">", 0.02) for M in curve]
+        if restored and method == "retrained":
+            before = errors["transformer"]
+            yield Control(Comparison(f"{name}: error, transformer", before, "<", 0.002))
+    yield hardest(slopes)
+    yield hardest(floors)
+    gaps = {case["name"]: case["remaining"].error_gap for case in cases}
+    rise = gaps["priors"]["retrained", "transformer"]
+    yield Comparison("priors: rise in error on retraining", rise, ">", 0)
+    fragile = gaps["flips"]["LDA estimated", "transformer"]
+    yield Comparison("flips: LDA's error minus the layer's", fragile, ">", 0)

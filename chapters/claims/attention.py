@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from iccl import Estimate, FixedTask, GaussianMixtures, total_variation
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
 from ._exact import exact
 from ._laws import is_white
 from ._slopes import Errors, levels_off, root_law
@@ -17,7 +17,7 @@ from ._slopes import Errors, levels_off, root_law
 chapter = Chapter("attention")
 
 
-def _written_out(tasks: GaussianMixtures, M: int, error: Estimate, seed: int) -> list[Comparison]:
+def _written_out(tasks: GaussianMixtures, M: int, error: Estimate, seed: int) -> Checks:
     """The `error` at W = cΛ⁻¹, against softmax(SWq) on whole prompts, from the definitions."""
     batch = tasks.sample(prompts=20_000, prompt_length=M, seed=seed)
     assert batch.means is not None
@@ -26,24 +26,24 @@ def _written_out(tasks: GaussianMixtures, M: int, error: Estimate, seed: int) ->
     found, truth = ((direction @ rows.mT).softmax(-1) for rows in (tasks.classes * S, batch.means))
     half = (found - truth).abs().sum(-1) / 2
     gap = (total_variation(found, truth) - half).abs().max()
-    return [
-        Comparison(f"error at M = {M}, against the formula's", error, "=", Estimate.of(half[:, 0])),
-        exact("the package's total variation minus half the sum of differences", gap),
-    ]
+    yield Comparison(
+        f"error at M = {M}, against the formula's", error, "=", Estimate.of(half[:, 0])
+    )
+    yield exact("the package's total variation minus half the sum of differences", gap)
 
 
-def limit_weight(tasks: GaussianMixtures, errors: Errors, seed: int) -> Evidence:
+def limit_weight(tasks: GaussianMixtures, errors: Errors, seed: int) -> Checks:
     """The error vanishes as 1/√M with W = cΛ⁻¹, and levels off with the other weights."""
     slopes = {name: root_law(f"slope for {name}", curve) for name, curve in errors.items()}
-    right = slopes.pop(limit := f"W = {tasks.classes}Λ⁻¹")
-    same = _written_out(tasks, 25, errors[limit][25], seed)
+    limit = f"W = {tasks.classes}Λ⁻¹"
+    yield slopes.pop(limit)
     if is_white(tasks):
         slopes.pop(f"W = {tasks.classes}I", None)
     needs(slopes, "a weight other than cΛ⁻¹, for its control")
-    return Evidence(
-        comparisons=[right, *map(levels_off, slopes.values()), *same],
-        controls=list(slopes.values()),
-    )
+    for wrong in slopes.values():
+        yield levels_off(wrong)
+        yield Control(wrong)
+    yield from _written_out(tasks, 25, errors[limit][25], seed)
 
 
 @chapter.claim(
@@ -55,16 +55,11 @@ def limit_weight(tasks: GaussianMixtures, errors: Errors, seed: int) -> Evidence
     "rounding alone from the formula, and from the reduced model on whole prompts and on their "
     "class sums.",
 )
-def layer_reduces(
-    literal: Tensor, reduced: dict[str, Tensor], slips: dict[str, Tensor]
-) -> Evidence:
-    return Evidence(
-        comparisons=[
-            exact(f"largest difference, {name}", (literal - one).abs().max())
-            for name, one in reduced.items()
-        ],
-        controls=[exact(name, (literal - slip).abs().max()) for name, slip in slips.items()],
-    )
+def layer_reduces(literal: Tensor, reduced: dict[str, Tensor], slips: dict[str, Tensor]) -> Checks:
+    for name, answers in reduced.items():
+        yield exact(f"largest difference, {name}", (literal - answers).abs().max())
+    for name, answers in slips.items():
+        yield Control(exact(name, (literal - answers).abs().max()))
 
 
 @chapter.claim(
@@ -75,7 +70,7 @@ def layer_reduces(
     prediction="With variances 1 and 3, covariance 1, μ₀ = (2, 0), μ₁ = (1, 3) and N = 20, 40,000 "
     "draws of p from either sampler have these moments.",
 )
-def signed_mean_law(off_centre: FixedTask, draws: dict[str, Tensor], length: int) -> Evidence:
+def signed_mean_law(off_centre: FixedTask, draws: dict[str, Tensor], length: int) -> Checks:
     task, axes = off_centre, range(off_centre.dim)
     needs(task.classes == 2 and task.priors is None, "two equally likely classes")
     mu, u = task.means[1] - task.means[0], task.means.sum(0)
@@ -84,20 +79,16 @@ def signed_mean_law(off_centre: FixedTask, draws: dict[str, Tensor], length: int
     covariance = task.covariance + surplus
     pairs = [(i, i) for i in axes] + list(combinations(axes, 2))
     telling = max(reversed(pairs), key=lambda pair: float(surplus[pair].abs()))
-    comparisons, controls = [], []
     for name, p in draws.items():
         noise = p - mu / 2
         for i in axes:
-            comparisons.append(
-                Comparison(f"mean {i + 1}, {name}", Estimate.of(p[:, i]), "=", mu[i] / 2)
-            )
+            yield Comparison(f"mean {i + 1}, {name}", Estimate.of(p[:, i]), "=", mu[i] / 2)
         for i, j in pairs:
             found = Estimate.of(length * noise[:, i] * noise[:, j])
             one = Comparison(f"N × covariance {i + 1}{j + 1}, {name}", found, "=", covariance[i, j])
-            comparisons.append(one)
+            yield one
             if (i, j) == telling:
-                controls.append(one.against(f"no uuᵀ term, {name}", float(task.covariance[i, j])))
-    return Evidence(comparisons=comparisons, controls=controls)
+                yield Control(one.against(f"no uuᵀ term, {name}", float(task.covariance[i, j])))
 
 
 @chapter.claim(
@@ -109,6 +100,6 @@ def signed_mean_law(off_centre: FixedTask, draws: dict[str, Tensor], length: int
     "For W = Λ⁻¹ and W = 2I it is above −0.1. At M = 25, the formula on whole prompts gives the "
     "same error.",
 )
-def binary_limit_weight(tasks: GaussianMixtures, errors: Errors, seed: int) -> Evidence:
+def binary_limit_weight(tasks: GaussianMixtures, errors: Errors, seed: int) -> Checks:
     needs(tasks.classes == 2, "two classes")
-    return limit_weight(tasks, errors, seed)
+    yield from limit_weight(tasks, errors, seed)

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from iccl import Estimate, Scores
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter
+from .._chapter import Chapter, Checks, Control
+from ._comparisons import between, hardest
 from ._leads import Curves
 
 chapter = Chapter("best")
@@ -23,21 +24,6 @@ Constants = Mapping[str, Mapping[str, Estimate]]
 Answers = tuple[Sequence[Estimate], Mapping[str, Tensor]]
 
 
-def _between(name: str, measured: Estimate, low: float, high: float) -> list[Comparison]:
-    return [
-        Comparison(f"{name}, from below", measured, ">", low),
-        Comparison(f"{name}, from above", measured, "<", high),
-    ]
-
-
-def _worst(name: str, answers: Answers, rule: str) -> Comparison:
-    """The probability at which `rule` is the most standard errors from brute force."""
-    found, by_rule = answers
-    pairs = zip(found, by_rule[rule].tolist(), strict=True)
-    measured, expected = max(pairs, key=lambda pair: abs(pair[0].mean - pair[1]) / pair[0].stderr)
-    return Comparison(name, measured, "=", expected)
-
-
 @chapter.claim(
     "best-brute-force",
     source="book",
@@ -46,15 +32,14 @@ def _worst(name: str, answers: Answers, rule: str) -> Comparison:
     prediction="On four prompts at each of three sizes, every probability agrees within the "
     "sampling error of brute force. The worst is shown.",
 )
-def brute_force(forced: Mapping[tuple[int, int, int], Answers]) -> Evidence:
-    named = {f"d = {d}, c = {c}, M = {M}": answers for (d, c, M), answers in forced.items()}
-    return Evidence(
-        comparisons=[_worst(size, answers, BEST) for size, answers in named.items()],
-        controls=[
-            _worst(f"the most likely task alone, {size}", answers, NORMALISED)
-            for size, answers in named.items()
-        ],
-    )
+def brute_force(forced: Mapping[tuple[int, int, int], Answers]) -> Checks:
+    def agrees(name: str, found: Sequence[Estimate], by_rule: Tensor) -> Comparison:
+        return hardest(Comparison(name, one, "=", p) for one, p in zip(found, by_rule, strict=True))
+
+    for (d, c, M), (found, by_rule) in forced.items():
+        size = f"d = {d}, c = {c}, M = {M}"
+        yield agrees(size, found, by_rule[BEST])
+        yield Control(agrees(f"the most likely task alone, {size}", found, by_rule[NORMALISED]))
 
 
 @chapter.claim(
@@ -68,29 +53,22 @@ def brute_force(forced: Mapping[tuple[int, int, int], Answers]) -> Evidence:
 )
 def four_constants(
     scaled: Mapping[int, Constants], far_out: Constants, constants: Constants
-) -> Evidence:
-    equal = {
-        (name, score): Comparison(f"constant of the {score}, {name}", far_out[name][score], "=", B)
-        for name, both in constants.items()
-        for score, B in both.items()
-    }
+) -> Checks:
+    for name, both in constants.items():
+        for score, B in both.items():
+            equal = Comparison(f"constant of the {score}, {name}", far_out[name][score], "=", B)
+            yield equal
+            if name == NORMALISED:
+                wrong = constants[LDA][score].mean
+                yield Control(equal.against(f"normalising gives LDA's {score}", wrong))
     M = max(scaled)
-    drawn = [
-        Comparison(f"√M × error at M = {M}, {name}", scaled[M][name]["error"], "=", both["error"])
-        for name, both in constants.items()
-    ]
-    ratios = []
+    for name, both in constants.items():
+        drawn = scaled[M][name]["error"]
+        yield Comparison(f"√M × error at M = {M}, {name}", drawn, "=", both["error"])
     for name, (low, high) in {PAPER: (3, 5), LDA: (1.15, 1.35)}.items():
         error, loss = (constants[name][s] / constants[NORMALISED][s] for s in ("error", "loss"))
-        for score, ratio in {"error": error * error, "loss": loss}.items():
-            ratios += _between(f"ratio of examples by the {score}, {name}", ratio, low, high)
-    return Evidence(
-        comparisons=[*equal.values(), *drawn, *ratios],
-        controls=[
-            equal[NORMALISED, score].against(f"normalising gives LDA's {score}", B.mean)
-            for score, B in constants[LDA].items()
-        ],
-    )
+        yield from between(f"ratio of examples by the error, {name}", error * error, low, high)
+        yield from between(f"ratio of examples by the loss, {name}", loss, low, high)
 
 
 def _excess(scores: Scores, name: str) -> Estimate:
@@ -105,11 +83,9 @@ def _excess(scores: Scores, name: str) -> Estimate:
     "predictive, to within 1%.",
     prediction=f"At M = 10,000 the paired excess is between −1% and 1%. {SETTING}",
 )
-def attained(long_prompts: Scores) -> Evidence:
-    return Evidence(
-        comparisons=_between("relative excess", _excess(long_prompts, NORMALISED), -0.01, 0.01),
-        controls=[Comparison("LDA given Λ attains it too", _excess(long_prompts, LDA), "<", 0.01)],
-    )
+def attained(long_prompts: Scores) -> Checks:
+    yield from between("relative excess", _excess(long_prompts, NORMALISED), -0.01, 0.01)
+    yield Control(Comparison("LDA given Λ attains it too", _excess(long_prompts, LDA), "<", 0.01))
 
 
 @chapter.claim(
@@ -120,19 +96,13 @@ def attained(long_prompts: Scores) -> Evidence:
     prediction="The paired gaps have these sizes and signs at N = M = 100, and the encoder's error "
     f"is within 10% of LDA's. {SETTING}",
 )
-def training_finds_it(scale: Scores) -> Evidence:
+def training_finds_it(scale: Scores) -> Checks:
+    yield Comparison("relative excess over the best", _excess(scale, NORMALISED), "<", 0.03)
+    for name in (LDA, ENCODER):
+        yield Comparison(f"lead over {name}", scale.error_gap[name, NORMALISED], ">", 0)
     encoder = scale.error_gap[ENCODER, LDA] / scale.error[LDA]
-    return Evidence(
-        comparisons=[
-            Comparison("relative excess over the best", _excess(scale, NORMALISED), "<", 0.03),
-            *(
-                Comparison(f"lead over {name}", scale.error_gap[name, NORMALISED], ">", 0)
-                for name in (LDA, ENCODER)
-            ),
-            *_between("the encoder's relative excess over LDA", encoder, -0.1, 0.1),
-        ],
-        controls=[Comparison("the paper's layer is within 3%", _excess(scale, PAPER), "<", 0.03)],
-    )
+    yield from between("the encoder's relative excess over LDA", encoder, -0.1, 0.1)
+    yield Control(Comparison("the paper's layer is within 3%", _excess(scale, PAPER), "<", 0.03))
 
 
 def _lead(curves: Curves, M: int, name: str = NORMALISED) -> Estimate:
@@ -147,16 +117,13 @@ def _lead(curves: Curves, M: int, name: str = NORMALISED) -> Estimate:
     prediction="Every eigenvalue of WΛ is between 0.85 and 1, and the paired leads are positive. "
     "Three classes, d = 5, variances from ½ to 4, N = 100.",
 )
-def rotated(product: Tensor, turned: Curves) -> Evidence:
+def rotated(product: Tensor, turned: Curves) -> Checks:
     eigenvalues = torch.linalg.eigvals(product).real
-    return Evidence(
-        comparisons=[
-            Comparison("smallest eigenvalue of WΛ", float(eigenvalues.min()), ">", 0.85),
-            Comparison("largest eigenvalue of WΛ", float(eigenvalues.max()), "<", 1),
-            *(Comparison(f"lead over LDA, M = {M}", _lead(turned, M), ">", 0) for M in (25, 100)),
-        ],
-        controls=[Comparison("the paper's layer leads too", _lead(turned, 100, PAPER), ">", 0)],
-    )
+    yield Comparison("smallest eigenvalue of WΛ", eigenvalues.min(), ">", 0.85)
+    yield Comparison("largest eigenvalue of WΛ", eigenvalues.max(), "<", 1)
+    for M in (25, 100):
+        yield Comparison(f"lead over LDA, M = {M}", _lead(turned, M), ">", 0)
+    yield Control(Comparison("the paper's layer leads too", _lead(turned, 100, PAPER), ">", 0))
 
 
 @chapter.claim(
@@ -168,17 +135,11 @@ def rotated(product: Tensor, turned: Curves) -> Evidence:
     "above 0.05, and below the paper's layer's. Three classes, d = 5.",
     revised="We first predicted an error above 0.1 with unequal norms; the run showed 0.08.",
 )
-def loses(turned: Curves, unequal: Curves) -> Evidence:
+def loses(turned: Curves, unequal: Curves) -> Checks:
     errors, over_the_paper = unequal[6400].error, unequal[6400].error_gap[PAPER, NORMALISED]
-    return Evidence(
-        comparisons=[
-            Comparison("lead with equal norms, M = 6400", _lead(turned, 6400), "<", 0),
-            *(
-                Comparison(f"lead with unequal norms, M = {M}", _lead(unequal, M), "<", 0)
-                for M in unequal
-            ),
-            Comparison("error with unequal norms", errors[NORMALISED], ">", 0.05),
-            Comparison("lead over the paper's layer there", over_the_paper, ">", 0),
-        ],
-        controls=[Comparison("LDA has that floor too", errors[LDA], ">", 0.05)],
-    )
+    yield Comparison("lead with equal norms, M = 6400", _lead(turned, 6400), "<", 0)
+    for M in unequal:
+        yield Comparison(f"lead with unequal norms, M = {M}", _lead(unequal, M), "<", 0)
+    yield Comparison("error with unequal norms", errors[NORMALISED], ">", 0.05)
+    yield Comparison("lead over the paper's layer there", over_the_paper, ">", 0)
+    yield Control(Comparison("LDA has that floor too", errors[LDA], ">", 0.05))

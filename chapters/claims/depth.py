@@ -10,10 +10,11 @@ from scipy.special import ndtr, roots_genlaguerre, roots_hermitenorm
 from torch import Tensor
 
 from iccl import Estimate, total_variation
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 from iccl.deep import WhiteningStack
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
+from ._deep import below, ratio
 from ._exact import exact
 
 chapter = Chapter("depth")
@@ -26,12 +27,6 @@ PUBLISHED = {"GD++": (1.768, 0.341, 0.019), "diagonal": (1.767, 0.265, 0.013)}
 PUBLISHED_PROMPTS = 100_000
 
 
-def ratio(top: Tensor, bottom: Tensor) -> Estimate:
-    """The ratio of two means over the same prompts."""
-    value = float(top.mean() / bottom.mean())
-    return Estimate(value, Estimate.of((top - value * bottom) / bottom.mean()).stderr)
-
-
 @chapter.claim(
     "depth-floor",
     source="book",
@@ -40,17 +35,13 @@ def ratio(top: Tensor, bottom: Tensor) -> Estimate:
     prediction="At d = 5, c = 3 and M = 1,000,000, δ is over 0.02. The paper's layer and the "
     "two-step repair, trained at that length, both have a greater error than δ.",
 )
-def floor(delta: Estimate, endless: Scores) -> Evidence:
+def floor(delta: Estimate, endless: Scores) -> Checks:
     errors = {name: Estimate.of(each) for name, each in endless["error"].items()}
     fixed = [name for name in errors if name != LDA]
-    return Evidence(
-        comparisons=[
-            Comparison("δ", delta, ">", 0.02),
-            *(Comparison(f"error of the {name}, against δ", errors[name], ">", delta)
-              for name in fixed),
-        ],
-        controls=[Comparison("δ is the repair's whole error", errors[fixed[-1]], "=", delta)],
-    )  # fmt: skip
+    yield Comparison("δ", delta, ">", 0.02)
+    for name in fixed:
+        yield Comparison(f"error of the {name}, against δ", errors[name], ">", delta)
+    yield Control(Comparison("δ is the repair's whole error", errors[fixed[-1]], "=", delta))
 
 
 @chapter.claim(
@@ -61,14 +52,10 @@ def floor(delta: Estimate, endless: Scores) -> Evidence:
     prediction="At d = 5, c = 3 and M = 100, with the stored weights of four layers, the two agree "
     "to rounding on 2,000 prompts.",
 )
-def literal(answers: dict[str, Tensor]) -> Evidence:
-    def gap(name: str) -> Tensor:
-        return (answers[name] - answers["stack"]).abs().max()
-
-    return Evidence(
-        comparisons=[exact("largest gap in a probability", gap("tokens"))],
-        controls=[exact("the same with each g larger by 1%", gap("g off by 1%"))],
-    )
+def literal(answers: dict[str, Tensor]) -> Checks:
+    gaps = {name: (each - answers["stack"]).abs().max() for name, each in answers.items()}
+    yield exact("largest gap in a probability", gaps["tokens"])
+    yield Control(exact("the same with each g larger by 1%", gaps["g off by 1%"]))
 
 
 @chapter.claim(
@@ -79,16 +66,12 @@ def literal(answers: dict[str, Tensor]) -> Evidence:
     prediction="With M/c in place of each count, and the same weights, the ratio of the two errors "
     "on the same prompts is between 1.1 and 1.3.",
 )
-def counts(posterior: Tensor, answers: dict[str, Tensor]) -> Evidence:
+def counts(posterior: Tensor, answers: dict[str, Tensor]) -> Checks:
     errors = {name: total_variation(y, posterior).mean(1) for name, y in answers.items()}
     excess = ratio(errors["no counts"], errors[LDA])
-    return Evidence(
-        comparisons=[
-            Comparison("error over LDA's, from below", excess, ">", 1.1),
-            Comparison("error over LDA's, from above", excess, "<=", 1.3),
-        ],
-        controls=[Comparison("the division makes no difference", excess, "=", 1)],
-    )
+    yield Comparison("error over LDA's, from below", excess, ">", 1.1)
+    yield Comparison("error over LDA's, from above", excess, "<=", 1.3)
+    yield Control(Comparison("the division makes no difference", excess, "=", 1))
 
 
 @chapter.claim(
@@ -99,19 +82,15 @@ def counts(posterior: Tensor, answers: dict[str, Tensor]) -> Evidence:
     prediction="At d = 5, c = 3 and M = 100, both hold for each of 500 prompts at every depth up "
     "to 12, as does e ≤ exp(−2^t/κ_tr). At depth 12 the stack is LDA, to rounding.",
 )
-def doubly_exponential(approach: dict[str, Tensor]) -> Evidence:
+def doubly_exponential(approach: dict[str, Tensor]) -> Checks:
     e, tv, reach = approach["e"], approach["TV"], approach["D²"]
     depths = torch.arange(len(e))[:, None]
     closed = torch.exp(-(2.0**depths) / approach["K"])
-    return Evidence(
-        comparisons=[
-            exact("largest excess of e over the last e²", (e[1:] - e[:-1] ** 2).max(), "<="),
-            exact("largest excess of e over exp(−2^t/κ_tr)", (e - closed).max(), "<="),
-            exact("largest excess of TV over e D²/8", (tv - e * reach / 8).max(), "<="),
-            exact("largest TV at the last depth", tv[-1].max()),
-        ],
-        controls=[exact("a layer cubes e", (e[1:] - e[:-1] ** 3).max(), "<=")],
-    )
+    yield exact("largest excess of e over the last e²", (e[1:] - e[:-1] ** 2).max(), "<=")
+    yield exact("largest excess of e over exp(−2^t/κ_tr)", (e - closed).max(), "<=")
+    yield exact("largest excess of TV over e D²/8", (tv - e * reach / 8).max(), "<=")
+    yield exact("largest TV at the last depth", tv[-1].max())
+    yield Control(exact("a layer cubes e", (e[1:] - e[:-1] ** 3).max(), "<="))
 
 
 def depth_bounds(K: Any, accuracy: float) -> tuple[np.ndarray, np.ndarray]:
@@ -129,16 +108,12 @@ def depth_bounds(K: Any, accuracy: float) -> tuple[np.ndarray, np.ndarray]:
     prediction="At d = 5, for 25 condition numbers κ from 1 to 10⁸, the smallest depth with "
     "e ≤ 0.01 is within the theorem's two bounds.",
 )
-def conditioning(needed: dict[str, Any]) -> Evidence:
+def conditioning(needed: dict[str, Any]) -> Checks:
     K, depth = np.asarray(needed["K"]), np.asarray(needed["depth"])
     least, most = depth_bounds(K, needed["accuracy"])
-    return Evidence(
-        comparisons=[
-            exact("smallest room above the lower bound", (depth - least).min(), ">="),
-            exact("smallest room under the upper bound", (most - depth).min(), ">="),
-        ],
-        controls=[exact("a lower bound to base 2", (depth - np.log2(K / 2)).min(), ">=")],
-    )
+    yield exact("smallest room above the lower bound", (depth - least).min(), ">=")
+    yield exact("smallest room under the upper bound", (most - depth).min(), ">=")
+    yield Control(exact("a lower bound to base 2", (depth - np.log2(K / 2)).min(), ">="))
 
 
 @chapter.claim(
@@ -149,18 +124,14 @@ def conditioning(needed: dict[str, Any]) -> Evidence:
     prediction="With c = 3, the ratio of the errors on the same prompts is at most 1.05 for the "
     "stored stack of each setting, and for the one that this page trains at the first.",
 )
-def matches_lda(by_depth: dict[tuple[int, int], Scores], duel: Scores) -> Evidence:
+def matches_lda(by_depth: dict[tuple[int, int], Scores], duel: Scores) -> Checks:
     def within(name: str, errors: dict[Any, Tensor], key: Any) -> Comparison:
         return Comparison(name, ratio(errors[key], errors[LDA]), "<=", 1.05)
 
-    stored = [
-        within(f"stored, over LDA, at d = {d}, M = {M}", by_depth[d, M]["error"], 4)
-        for d, M in [(5, 100), (5, 1600), (20, 400)]
-    ]
-    return Evidence(
-        comparisons=[*stored, within("trained here, over LDA", duel["error"], "stack")],
-        controls=[within("two layers at d = 5, M = 1600", by_depth[5, 1600]["error"], 2)],
-    )
+    for d, M in [(5, 100), (5, 1600), (20, 400)]:
+        yield within(f"stored, over LDA, at d = {d}, M = {M}", by_depth[d, M]["error"], 4)
+    yield within("trained here, over LDA", duel["error"], "stack")
+    yield Control(within("two layers at d = 5, M = 1600", by_depth[5, 1600]["error"], 2))
 
 
 @chapter.claim(
@@ -170,14 +141,15 @@ def matches_lda(by_depth: dict[tuple[int, int], Scores], duel: Scores) -> Eviden
     "both stored 3-layer encoders, which had 3,000 steps on the same task distribution.",
     prediction="On the same prompts, the stack has the lower error and the lower cross-entropy.",
 )
-def beats_encoder(duel: Scores) -> Evidence:
-    encoders = [name for name in duel["error"] if name.startswith("encoder")]
-    found = [
-        Comparison(f"{measure} over that of {name}", ratio(each["stack"], each[name]), "<", 1)
+def beats_encoder(duel: Scores) -> Checks:
+    leads = [
+        below(f"{measure} over that of {name}", each["stack"], each[name])
         for measure, each in duel.items()
-        for name in encoders
+        for name in each
+        if name.startswith("encoder")
     ]
-    return Evidence(comparisons=found, controls=[found[0].against("half the error", 0.5)])
+    yield from leads
+    yield Control(leads[0].against("half the error", 0.5))
 
 
 @chapter.claim(
@@ -192,21 +164,17 @@ def beats_encoder(duel: Scores) -> Evidence:
 )
 def outruns_newton_schulz(
     race: Scores, stacks: dict[Any, dict[int, WhiteningStack]], tuned: dict[Any, Any]
-) -> Evidence:
-    errors, deepest = race["error"], stacks[5, 1600][4]
-    gain = float((deepest.log_beta + 2 * deepest.log_a.sum()).detach().exp())
-
+) -> Checks:
     def lead(ours: int, theirs: int) -> Comparison:
         name = f"error of {ours} trained over {theirs} set by hand"
-        return Comparison(name, ratio(errors["trained", ours], errors["set", theirs]), "<", 1)
+        return below(name, race["error"]["trained", ours], race["error"]["set", theirs])
 
-    return Evidence(
-        comparisons=[
-            *(lead(depth, depth) for depth in range(1, 5)),
-            exact("gain on a small eigenvalue", gain, ">", tuned["set", 4].beta * (9 / 4) ** 4),
-        ],
-        controls=[lead(2, 7)],
-    )
+    for depth in range(1, 5):
+        yield lead(depth, depth)
+    deepest = stacks[5, 1600][4]
+    gain = float((deepest.log_beta + 2 * deepest.log_a.sum()).detach().exp())
+    yield exact("gain on a small eigenvalue", gain, ">", tuned["set", 4].beta * (9 / 4) ** 4)
+    yield Control(lead(2, 7))
 
 
 @chapter.claim(
@@ -218,37 +186,22 @@ def outruns_newton_schulz(
     "logits lowers its error and raises its cross-entropy. If each rule's logits get the "
     "multiplier that suits a measure, the gap in that measure is under half of what it was.",
 )
-def short_prompts(tempered: Scores) -> Evidence:
-    def gap(measure: str, ours: Any, theirs: Any) -> Tensor:
-        return tempered[measure][ours] - tempered[measure][theirs]
+def short_prompts(tempered: Scores) -> Checks:
+    def best(scores: dict[Any, Tensor], rule: str) -> Tensor:
+        return min((each for key, each in scores.items() if key[0] == rule), key=torch.mean)
 
-    def best(measure: str, name: str) -> Any:
-        keys = [key for key in tempered[measure] if key[0] == name]
-        return min(keys, key=lambda key: float(tempered[measure][key].mean()))
-
-    stack, doubled, shrunk = ("stack", 1), ("stack", 2), ("LDA, shrunk", 1)
-    found = []
     for measure, worse, better in [("error", ">", "<"), ("excess", "<", ">")]:
-        before = gap(measure, stack, shrunk)
-        after = gap(measure, best(measure, "stack"), best(measure, "LDA, shrunk"))
-        left = ratio(after, before)
-        found += [
-            Comparison(f"{measure}: the stack's minus shrunk LDA's", Estimate.of(before), worse, 0),
-            Comparison(
-                f"{measure}: change on doubling",
-                Estimate.of(gap(measure, doubled, stack)),
-                better,
-                0,
-            ),
-            Comparison(
-                f"{measure}: share of the gap left", Estimate(abs(left.mean), left.stderr), "<", 0.5
-            ),
-        ]
-    level = Estimate.of(gap("error", stack, shrunk))
-    return Evidence(
-        comparisons=found,
-        controls=[Comparison("the stack has shrunk LDA's error", level, "=", 0)],
-    )
+        scores = tempered[measure]
+        gap = scores["stack", 1] - scores["LDA, shrunk", 1]
+        yield Comparison(f"{measure}: the stack's minus shrunk LDA's", Estimate.of(gap), worse, 0)
+        change = Estimate.of(scores["stack", 2] - scores["stack", 1])
+        yield Comparison(f"{measure}: change on doubling", change, better, 0)
+        left = ratio(best(scores, "stack") - best(scores, "LDA, shrunk"), gap)
+        yield Comparison(
+            f"{measure}: share of the gap left", Estimate(abs(left.mean), left.stderr), "<", 0.5
+        )
+        if measure == "error":
+            yield Control(Comparison("the stack has shrunk LDA's error", Estimate.of(gap), "=", 0))
 
 
 def labelled_accuracy(dim: int, labels: int) -> float:
@@ -271,18 +224,14 @@ def labelled_accuracy(dim: int, labels: int) -> float:
     revised="We first predicted a further rise after 1,000 examples, to exactly 0.839; the run "
     "could not resolve that rise, and ended a little higher.",
 )
-def unlabelled(gains: dict[int, dict[str, Any]]) -> Evidence:
+def unlabelled(gains: dict[int, dict[str, Any]]) -> Checks:
     one, two = ({n: row[key] for n, row in gains.items()} for key in ("one layer", "two layers"))
-    last = Comparison("two layers, with 10,000 unlabelled", Estimate.of(two[10_000]), ">=", 0.839)
-    rises = [
-        Comparison(f"gain from {n:,} to {m:,}", Estimate.of(two[m] - two[n]), ">", 0)
-        for n, m in pairwise([10, 100, 1000])
-    ]
     alone = Comparison("one layer", Estimate.of(one[10_000]), "=", labelled_accuracy(10, 10))
-    return Evidence(
-        comparisons=[alone, last, *rises],
-        controls=[alone.against("one layer with twice the labels", labelled_accuracy(10, 20))],
-    )
+    yield alone
+    yield Comparison("two layers, with 10,000 unlabelled", Estimate.of(two[10_000]), ">=", 0.839)
+    for n, m in pairwise([10, 100, 1000]):
+        yield Comparison(f"gain from {n:,} to {m:,}", Estimate.of(two[m] - two[n]), ">", 0)
+    yield Control(alone.against("one layer with twice the labels", labelled_accuracy(10, 20)))
 
 
 def _over_tokens(weights: np.ndarray, seed: int) -> float:
@@ -310,7 +259,7 @@ def _over_tokens(weights: np.ndarray, seed: int) -> float:
     revised="We first predicted their diagonal figure at depth 3 too; the run gave a higher loss, "
     "and found the local minimum at depth 2.",
 )
-def regression(fits: dict[Any, tuple[np.ndarray, np.ndarray]], seed: int) -> Evidence:
+def regression(fits: dict[Any, tuple[np.ndarray, np.ndarray]], seed: int) -> Checks:
     loss = {key: Estimate.of(losses) for key, (_, losses) in fits.items()}
     plain, diagonal = PUBLISHED["GD++"], PUBLISHED["diagonal"]
     rounded: dict[str, Any] = {"allowance": 0.0005, "because": "their table has three decimals"}
@@ -321,18 +270,14 @@ def regression(fits: dict[Any, tuple[np.ndarray, np.ndarray]], seed: int) -> Evi
         return Comparison(name, loss[key], "=", published, stderr=theirs, **rounded)
 
     second = meets("loss at depth 2", 2, diagonal[1])
-    return Evidence(
-        comparisons=[
-            meets("loss at depth 1", 1, diagonal[0]),
-            second,
-            meets("the local minimum at depth 2", "stuck", plain[1]),
-            Comparison("depth 3, against their diagonal", loss[3], ">", diagonal[2], **rounded),
-            Comparison("depth 3, against their GD++", loss[3], "<", plain[2], **rounded),
-            Comparison("one layer, against the closed form", loss[1], "=", 55 / 31),
-            exact("tokens against eigenvalues", _over_tokens(fits[3][0], seed)),
-        ],
-        controls=[second.against("the best at depth 2 is their GD++", plain[1])],
-    )
+    yield meets("loss at depth 1", 1, diagonal[0])
+    yield second
+    yield meets("the local minimum at depth 2", "stuck", plain[1])
+    yield Comparison("depth 3, against their diagonal", loss[3], ">", diagonal[2], **rounded)
+    yield Comparison("depth 3, against their GD++", loss[3], "<", plain[2], **rounded)
+    yield Comparison("one layer, against the closed form", loss[1], "=", 55 / 31)
+    yield exact("tokens against eigenvalues", _over_tokens(fits[3][0], seed))
+    yield Control(second.against("the best at depth 2 is their GD++", plain[1]))
 
 
 @chapter.claim(
@@ -348,33 +293,20 @@ def regression(fits: dict[Any, tuple[np.ndarray, np.ndarray]], seed: int) -> Evi
     "them; a first probe read the residuals, which these stacks do not form, and missed the "
     "whitening.",
 )
-def dense(free: list[dict[str, Any]], yardsticks: Scores) -> Evidence:
+def dense(free: list[dict[str, Any]], yardsticks: Scores) -> Checks:
     runs = [run for run in free if run["step"] == 0.05 and run["clip"]]
     needs(runs, "clipped runs with the step 0.05")
-    ranked = sorted(runs, key=lambda run: float(run["error"].mean()))
-    best, worst, errors = ranked[0], ranked[-1], yardsticks["error"]
-    lead = ratio(best["error"], errors[4])
-    rounder = [
-        Comparison(
-            f"run {number}: change in log₂ κ over two layers",
-            Estimate.of((run["κ"][2] / run["κ"][0]).log2()),
-            "<",
-            -1,
-        )
-        for number, run in enumerate(runs, 1)
-    ]
-    return Evidence(
-        comparisons=[
-            Comparison("the worst, over no layers", ratio(worst["error"], errors[0]), "<", 0.6),
-            Comparison("the worst, over four layers", ratio(worst["error"], errors[4]), "<", 1.3),
-            Comparison("the best, over four layers", lead, ">", 1),
-            *rounder,
-        ],
-        controls=[
-            Comparison("the best matches four layers", lead, "=", 1),
-            rounder[0].against("two layers divide κ by eight", -3),
-        ],
-    )
+    ranked, stacks = sorted((run["error"] for run in runs), key=torch.mean), yardsticks["error"]
+    yield below("the worst, over no layers", ranked[-1], stacks[0], 0.6)
+    yield below("the worst, over four layers", ranked[-1], stacks[4], 1.3)
+    lead = ratio(ranked[0], stacks[4])
+    yield Comparison("the best, over four layers", lead, ">", 1)
+    yield Control(Comparison("the best matches four layers", lead, "=", 1))
+    for number, run in enumerate(runs, 1):
+        change = Estimate.of((run["κ"][2] / run["κ"][0]).log2())
+        yield Comparison(f"run {number}: change in log₂ κ over two layers", change, "<", -1)
+        if number == 1:
+            yield Control(Comparison("two layers divide κ by eight", change, "<", -3))
 
 
 @chapter.claim(
@@ -389,26 +321,18 @@ def dense(free: list[dict[str, Any]], yardsticks: Scores) -> Evidence:
     revised="We first predicted no spikes at the shortest step; three clipped runs have them, and "
     "the counts were taken after seeing the runs.",
 )
-def unstable(free: list[dict[str, Any]], tied: list[Tensor]) -> Evidence:
+def unstable(free: list[dict[str, Any]], tied: list[Tensor]) -> Checks:
     def spikes(losses: list[Tensor]) -> int:
         return sum(bool(loss.max() > 10 * loss[0]) for loss in losses)
 
     clipped = [run for run in free if run["clip"]]
     bare = [run for run in free if not run["clip"] and run["step"] >= 0.01]
     needs(clipped and bare, "runs with and without clipping")
-    worst = max((Estimate.of(run["error"]) for run in clipped), key=lambda error: error.mean)
     lost = sum(bool(run["error"].mean() > 0.5) for run in bare)
-    return Evidence(
-        comparisons=[
-            exact("unclipped runs that are lost", lost, "=", 5),
-            exact("clipped runs that spike", spikes([run["loss"] for run in clipped]), "=", 6),
-            Comparison("the worst clipped run's error", worst, "<", 0.2),
-            exact("whitening stacks that spike", spikes(tied)),
-        ],
-        controls=[
-            exact(
-                "the shortest step prevents spikes",
-                spikes([run["loss"] for run in free if run["step"] == 0.002]),
-            )
-        ],
-    )
+    yield exact("unclipped runs that are lost", lost, "=", 5)
+    yield exact("clipped runs that spike", spikes([run["loss"] for run in clipped]), "=", 6)
+    worst = max((run["error"] for run in clipped), key=torch.mean)
+    yield Comparison("the worst clipped run's error", Estimate.of(worst), "<", 0.2)
+    yield exact("whitening stacks that spike", spikes(tied))
+    slow = [run["loss"] for run in free if run["step"] == 0.002]
+    yield Control(exact("the shortest step prevents spikes", spikes(slow)))

@@ -6,14 +6,15 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy.special import chdtri, chndtrix
 from torch import Tensor
 
 from iccl import Estimate, FixedTask, GaussianMixtures
 from iccl.asymptotics import Correction, leading_error, two_class_expansion
-from iccl.claims import Comparison, Evidence, slope
+from iccl.claims import Comparison, slope
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
+from ._comparisons import hardest
 from ._shrinkage import (
     BECAUSE_NEXT_TERM,
     NEXT_TERM,
@@ -24,8 +25,7 @@ from ._shrinkage import (
     logit_moments,
     remainder,
 )
-from ._slopes import slope_allowance
-from ._tightest import hardest
+from ._slopes import power_law
 
 chapter = Chapter("expansions")
 
@@ -40,8 +40,8 @@ def _crowded(dim: int) -> tuple[float, float]:
     """The limits of γ₁/c and E Var(a) for Λ = I, by quadrature over both norms and an angle."""
     needs(dim >= 2, "two dimensions or more")
     levels = (np.arange(120) + 0.5) / 120
-    r2 = stats.chi2.ppf(levels, dim)[:, None]
-    largest = np.sqrt(r2 * stats.ncx2.ppf(levels, dim, r2))[..., None]
+    r2 = chdtri(dim, 1 - levels)[:, None]  # quantiles of χ², and below of noncentral χ²
+    largest = np.sqrt(r2 * chndtrix(levels, dim, r2))[..., None]
     angle = np.pi * levels
     a = largest * np.cos(angle)  # the logit of a mean at that angle to the query
     pi = np.sin(angle) ** (dim - 2) * np.exp(a - largest)
@@ -88,20 +88,23 @@ def correction_constant(
     tilted: GaussianMixtures,
     free_G: Correction,
     free_G1: Correction,
-) -> Evidence:
+) -> Checks:
     first, second, noise = expansion(tasks)
     name, allowance = f"N·ΛG, d = {tasks.dim}, Λ = {noise:g} I", abs(second) / long_N
     plain = Comparison(name, noise * constant, "=", first, allowance=allowance, because=SECOND_TERM)
     free = entries(tilted, long_N, free_G, free_G1, "Λ not diagonal")
+    yield plain
+    yield from free
+    yield Control(plain.against("W* = 2Λ⁻¹ + G, without the factor 2", first / 2))
     inverse = tilted.covariance.inverse()
     multiple = free[0].expected * float(inverse[0, 1] / inverse[0, 0])  # right in its first entry
-    return Evidence(
-        comparisons=[plain, *free],
-        controls=[
-            plain.against("W* = 2Λ⁻¹ + G, without the factor 2", plain.expected / 2),
-            free[1].against("G a multiple of Λ⁻¹", multiple),
-        ],
-    )
+    yield Control(free[1].against("G a multiple of Λ⁻¹", multiple))
+
+
+def _shares(tasks: GaussianMixtures, found: Series) -> Series:
+    """N·G over its limit, by N."""
+    first, _, noise = expansion(tasks)
+    return {N: G * (N * noise / first) for N, G in found.items()}
 
 
 @chapter.claim(
@@ -118,46 +121,34 @@ def correction_starts_late(
     in_plane: dict[int, Estimate],
     tasks: GaussianMixtures,
     short: dict[int, Estimate],
-) -> Evidence:
-    name, shares, whole = "N·G over its limit", [], []
-    for distribution, found in [(plane, in_plane), (tasks, short)]:
-        first, second, noise = expansion(distribution)
-        share = {N: G * (N * noise / first) for N, G in found.items()}
-        shares.append(share)
-        at = {N: f"{name}, d = {distribution.dim}, N = {N:,}" for N in share}
-        whole += [
-            hardest(Comparison(at[N], share[N], "<", 1) for N in share if N <= 100),
-            hardest(Comparison(at[N], share[N], "<=", 1) for N in share if N > 100),
-            hardest(
-                Comparison(
-                    f"{at[N]}, against two terms",
-                    share[N],
-                    "=",
-                    1 + second / first / N,
-                    allowance=2 * (second / first / N) ** 2,
-                    because="the third term, taken as twice what a geometric series would give",
-                )
-                for N in share
-                if N >= 400
-            ),
-        ]
-    low, high = shares
+) -> Checks:
     needs(plane.dim < tasks.dim, "more dimensions in tasks than in plane")
-    early = [
-        Comparison(f"{name}, d = {plane.dim}, N = {N}", low[N], "<", most)
-        for N, most in [(25, 0.5), (100, 0.75)]
-    ]
-    behind = hardest(
+    name, low, high = "N·G over its limit", _shares(plane, in_plane), _shares(tasks, short)
+    for N, most in [(25, 0.5), (100, 0.75)]:
+        yield Comparison(f"{name}, d = {plane.dim}, N = {N}", low[N], "<", most)
+    for distribution, share in [(plane, low), (tasks, high)]:
+        first, second, _ = expansion(distribution)
+        at = {N: f"{name}, d = {distribution.dim}, N = {N:,}" for N in share}
+        yield hardest(Comparison(at[N], share[N], "<", 1) for N in share if N <= 100)
+        yield hardest(Comparison(at[N], share[N], "<=", 1) for N in share if N > 100)
+        yield hardest(
+            Comparison(
+                f"{at[N]}, against two terms",
+                share[N],
+                "=",
+                1 + second / first / N,
+                allowance=2 * (second / first / N) ** 2,
+                because="the third term, taken as twice what a geometric series would give",
+            )
+            for N in share
+            if N >= 400
+        )
+    yield hardest(
         Comparison(f"{name}, N = {N}, d = {plane.dim} against {tasks.dim}", low[N], "<", high[N])
         for N in (25, 50)
     )
-    return Evidence(
-        comparisons=[*early, *whole, behind],
-        controls=[
-            Comparison("the first order is exact at N = 100", low[100], "=", 1),
-            Comparison("a share that never grows", low[400], "=", low[25]),
-        ],
-    )
+    yield Control(Comparison("the first order is exact at N = 100", low[100], "=", 1))
+    yield Control(Comparison("a share that never grows", low[400], "=", low[25]))
 
 
 @chapter.claim(
@@ -170,45 +161,28 @@ def correction_starts_late(
     "over N = 25,600 to 6,553,600. The first is under |G₁|/N up to N = 400 and over it from "
     "N = 1,600 on. The last is under it throughout.",
 )
-def labels_hide_correction(
-    tasks: GaussianMixtures, stderrs: dict[str, dict[int, Estimate]]
-) -> Evidence:
+def labels_hide_correction(tasks: GaussianMixtures, stderrs: dict[str, Series]) -> Checks:
     first, _, noise = expansion(tasks)
-    labels = stderrs["drawn labels"]
+    signal = {N: -first / noise / N for N in stderrs["drawn labels"]}
     # So long that the next term, of relative order ‖ΛG‖ < 0.001, needs no allowance.
-    lengths = [N for N in labels if N >= 25_600]
-    needs(len(lengths) > 1, "two lengths from 25,600 on")
-    slopes = [
-        Comparison(
-            f"slope of the sampling error, {way}",
-            slope(lengths, [stderrs[way][N] for N in lengths]),
-            "=",
-            expected,
-        )
-        for way, expected in {"drawn labels": 0, "posterior": -0.5, "control variate": -1}.items()
-    ]
-    sides = [
-        ("drawn labels", "<", [N for N in labels if N <= 400]),
-        ("drawn labels", ">", [N for N in labels if N >= 1600]),
-        ("control variate", "<", list(labels)),
-    ]
-    signal = [
-        hardest(
-            Comparison(
-                f"{way} against |G₁|/N, N = {N:,}", stderrs[way][N], side, -first / noise / N
+    long = [N for N in signal if N >= 25_600]
+    needs(len(long) > 1, "two lengths from 25,600 on")
+    slopes = {way: slope(long, [found[N] for N in long]) for way, found in stderrs.items()}
+    for way, expected in {"drawn labels": 0, "posterior": -0.5, "control variate": -1}.items():
+        yield Comparison(f"slope of the sampling error, {way}", slopes[way], "=", expected)
+    for way, side, lengths in [
+        ("drawn labels", "<", [N for N in signal if N <= 400]),
+        ("drawn labels", ">", [N for N in signal if N >= 1600]),
+        ("control variate", "<", list(signal)),
+    ]:
+        if lengths:
+            yield hardest(
+                Comparison(f"{way} against |G₁|/N, N = {N:,}", stderrs[way][N], side, signal[N])
+                for N in lengths
             )
-            for N in among
-        )
-        for way, side, among in sides
-        if among
-    ]
-    return Evidence(
-        comparisons=slopes + signal,
-        controls=[
-            slopes[0].against("labels as good as the posterior", -0.5),
-            slopes[1].against("the posterior as good as the control variate", -1),
-        ],
-    )
+    labels, posterior = slopes["drawn labels"], slopes["posterior"]
+    yield Control(Comparison("labels as good as the posterior", labels, "=", -0.5))
+    yield Control(Comparison("the posterior as good as the control variate", posterior, "=", -1))
 
 
 @chapter.claim(
@@ -226,29 +200,25 @@ def error_leading_term(
     case_M: int,
     outcomes: dict[str, tuple[Estimate, float]],
     seed: int,
-) -> Evidence:
+) -> Checks:
     needs(all(task.classes == 2 for task in cases.values()), "two classes")
-    comparisons = [
-        Comparison(
-            f"error, {name}",
-            simulated,
-            "=",
-            formula,
-            allowance=remainder(logit_moments(cases[name], case_G, seed), case_M),
-            because=REMAINDER,
-        )
-        for name, (simulated, formula) in outcomes.items()
-    ]
+
+    def matches(name: str) -> Comparison:
+        simulated, formula = outcomes[name]
+        bound = remainder(logit_moments(cases[name], case_G, seed), case_M)
+        label = f"error, {name}"
+        return Comparison(label, simulated, "=", formula, allowance=bound, because=REMAINDER)
+
+    found = [matches(name) for name in outcomes]
+    yield from found
     task = next(iter(cases.values()))
     # The same means centred on zero have u = 0, and the same a and b.
     means, limit = task.means - task.means.mean(0), 2 * torch.linalg.inv(task.covariance)
     centred = FixedTask(means, covariance=task.covariance, query=task.query)
     wrong = {"no bias b": (limit, task), "no noise from counts": (limit + 2 * case_G, centred)}
-    controls = [
-        comparisons[0].against(name, leading_error(*pair, prompt_length=case_M, draws=2).mean)
-        for name, pair in wrong.items()
-    ]
-    return Evidence(comparisons=comparisons, controls=controls)
+    for name, pair in wrong.items():
+        predicted = leading_error(*pair, prompt_length=case_M, draws=2)
+        yield Control(found[0].against(name, predicted.mean))
 
 
 @chapter.claim(
@@ -266,28 +236,19 @@ def classes_first_order(
     tilted_three: GaussianMixtures,
     tilted_G: Correction,
     tilted_G1: Correction,
-) -> Evidence:
-    plain = {
-        c: Comparison(
-            f"N·G, c = {c}, Λ = I",
-            trained,
-            "=",
-            formula,
-            allowance=NEXT_TERM * formula.mean**2 / long_N,
-            because=BECAUSE_NEXT_TERM,
-        )
-        for c, (trained, formula) in gammas.items()
-    }
+) -> Checks:
+    def matches(c: int) -> Comparison:
+        name, (trained, formula) = f"N·G, c = {c}, Λ = I", gammas[c]
+        slack = NEXT_TERM * formula.mean**2 / long_N
+        return Comparison(name, trained, "=", formula, allowance=slack, because=BECAUSE_NEXT_TERM)
+
+    yield from map(matches, gammas)
     setting = f"c = {tilted_three.classes}, Λ not diagonal"
-    tilted_entries = entries(tilted_three, long_N, tilted_G, tilted_G1, setting)
-    two, low, high = two_class_expansion(dim=dim)[0], min(plain), max(plain)
-    return Evidence(
-        comparisons=[*plain.values(), *tilted_entries],
-        controls=[
-            plain[low].against(f"the two-class constant, at c = {low}", two),
-            plain[high].against(f"the two-class constant times c/2, at c = {high}", high / 2 * two),
-        ],
-    )
+    yield from entries(tilted_three, long_N, tilted_G, tilted_G1, setting)
+    two, low, high = two_class_expansion(dim=dim)[0], min(gammas), max(gammas)
+    yield Control(matches(low).against(f"the two-class constant, at c = {low}", two))
+    scaled = high / 2 * two
+    yield Control(matches(high).against(f"the two-class constant times c/2, at c = {high}", scaled))
 
 
 @chapter.claim(
@@ -301,43 +262,27 @@ def classes_first_order(
 )
 def classes_correction_order(
     dim: int, fixed_c: int, by_length: Series, formulas: Series, trained: Series
-) -> Evidence:
-    lengths, found = list(by_length), list(by_length.values())
-    in_length = Comparison(
-        f"slope of |G| against N, c = {fixed_c}",
-        slope(lengths, found),
-        "=",
-        -1,
-        allowance=slope_allowance(lengths, [NEXT_TERM * one.mean for one in found]),
-        because=BECAUSE_NEXT_TERM,
-    )
+) -> Checks:
+    name = f"slope of |G| against N, c = {fixed_c}"
+    relative = {N: NEXT_TERM * G.mean for N, G in by_length.items()}
+    in_length = power_law(name, by_length, -1, relative, BECAUSE_NEXT_TERM)
+    yield in_length
+    yield Control(in_length.against("slope −1/2", -0.5))
     limit = limit_per_class(dim)
+    yield hardest(
+        Comparison(f"trained N·|G|/c, c = {c}", -gamma / c, "<=", -limit)
+        for c, gamma in trained.items()
+    )
+    for c, gamma in trained.items():
+        yield Comparison(f"trained N·G against the formula, c = {c}", gamma, "=", formulas[c])
     bounded = {
         c: Comparison(f"first-order N·|G|/c, c = {c:,}", -gamma / c, "<=", -limit)
         for c, gamma in formulas.items()
     }
-    on_long_prompts = hardest(
-        Comparison(f"trained N·|G|/c, c = {c}", -gamma / c, "<=", -limit)
-        for c, gamma in trained.items()
-    )
-    matches = [
-        Comparison(f"trained N·G against the formula, c = {c}", gamma, "=", formulas[c])
-        for c, gamma in trained.items()
-    ]
+    yield hardest(bounded.values())
     before, last = sorted(bounded)[-2:]
     root = bounded[before].measured * math.sqrt(before / last)
-    return Evidence(
-        comparisons=[
-            in_length,
-            on_long_prompts,
-            *matches,
-            hardest(bounded.values()),
-        ],
-        controls=[
-            in_length.against("slope −1/2", -0.5),
-            bounded[last].against(f"O(√c/N), matched at c = {before:,}", root),
-        ],
-    )
+    yield Control(bounded[last].against(f"O(√c/N), matched at c = {before:,}", root))
 
 
 @chapter.claim(
@@ -348,19 +293,13 @@ def classes_correction_order(
     prediction="With Λ = I and d = 5, the N·G trained at N = 10⁸ has an exponent in c above 1.2 "
     "over c = 5 to 40, and the first-order N·G has one below 1.2 over c = 160 to 2,560.",
 )
-def classes_transient(trained: Series, formulas: Series, many: list[int]) -> Evidence:
+def classes_transient(trained: Series, formulas: Series, many: list[int]) -> Checks:
     few, found = list(trained), list(trained.values())
     early, late = slope(few, found), slope(many, [formulas[c] for c in many])
-    return Evidence(
-        comparisons=[
-            Comparison(f"exponent over {_span(few)}", early, ">", 1.2),
-            Comparison(f"exponent over {_span(many)}", late, "<", 1.2),
-        ],
-        controls=[
-            Comparison("exponent 1 from the start", early, "=", 1),
-            Comparison("the early exponent for ever", late, "=", early),
-        ],
-    )
+    yield Comparison(f"exponent over {_span(few)}", early, ">", 1.2)
+    yield Comparison(f"exponent over {_span(many)}", late, "<", 1.2)
+    yield Control(Comparison("exponent 1 from the start", early, "=", 1))
+    yield Control(Comparison("the early exponent for ever", late, "=", early))
 
 
 @chapter.claim(
@@ -373,22 +312,18 @@ def classes_transient(trained: Series, formulas: Series, many: list[int]) -> Evi
     "leading term. The first ratio rises from c = 2 to 5, and from c = 10 both fall at every "
     "step. No finite range can prove an order.",
 )
-def classes_error_bound(dim: int, many: list[int], terms: dict[str, Series]) -> Evidence:
+def classes_error_bound(dim: int, many: list[int], terms: dict[str, Series]) -> Checks:
     def falls(term: str, power: float, b: int, c: int) -> Comparison:
         name = f"{term} term over c^{power:g}, c = {c:,} against {b:,}"
         return Comparison(name, terms[term][c] / c**power, "<", terms[term][b] / b**power)
 
-    comparisons, controls = [], []
     for term, (constant, ours) in _leading(dim).items():
+        yield _under(term, terms[term], ours + 1, constant / 2)  # since c ≥ 2
         steps = pairwise(sorted(c for c in terms[term] if c >= 10))
-        comparisons += [
-            _under(term, terms[term], ours + 1, constant / 2),  # since c ≥ 2
-            hardest(falls(term, ours + 1, b, c) for b, c in steps),
-        ]
+        yield hardest(falls(term, ours + 1, b, c) for b, c in steps)
         wrong = falls(term, ours / 2, min(many), max(many))
-        controls.append(replace(wrong, name=f"a {term} term of order c^{ours / 2:g}"))
-    comparisons.append(replace(falls("1/N", 2, 2, 5), relation=">"))
-    return Evidence(comparisons=comparisons, controls=controls)
+        yield Control(replace(wrong, name=f"a {term} term of order c^{ours / 2:g}"))
+    yield replace(falls("1/N", 2, 2, 5), relation=">")
 
 
 @chapter.claim(
@@ -406,15 +341,11 @@ def classes_error_sharper(
     many: list[int],
     terms: dict[str, Series],
     exponents: dict[str, list[Estimate]],
-) -> Evidence:
-    comparisons, controls = [], []
+) -> Checks:
     for term, (constant, power) in _leading(dim).items():
         (early, late), name = exponents[term], f"exponent of the {term} term"
-        comparisons += [
-            _under(term, terms[term], power, constant),
-            Comparison(f"{name}, {_span(few)}", early, ">", power),
-            Comparison(f"{name}, {_span(many)}", late, "<", power + 0.25),
-        ]
+        yield _under(term, terms[term], power, constant)
+        yield Comparison(f"{name}, {_span(few)}", early, ">", power)
+        yield Comparison(f"{name}, {_span(many)}", late, "<", power + 0.25)
         wrong = _under(term, terms[term], power / 2, constant)
-        controls.append(replace(wrong, name=f"a {term} term of order c^{power / 2:g}"))
-    return Evidence(comparisons=comparisons, controls=controls)
+        yield Control(replace(wrong, name=f"a {term} term of order c^{power / 2:g}"))

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from iccl import Estimate, GaussianMixtures, Run
 from iccl.asymptotics import Correction
-from iccl.claims import Comparison, Evidence, slope
+from iccl.claims import Comparison
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
+from ._comparisons import hardest
 from ._shrinkage import REMAINDER, SECOND_TERM, expansion, logit_moments, remainder
-from ._slopes import slope_allowance
-from ._tightest import hardest
+from ._slopes import power_law
 
 chapter = Chapter("finds-lda")
 
@@ -52,23 +52,19 @@ def _long(lengths: list[int], shortest: int) -> list[int]:
     "labels at N = 100,000, are those of cΛ⁻¹. The diagonal is smaller at N = 200, and smaller "
     "again at N = 20.",
 )
-def training_finds_lda(correlated: GaussianMixtures, runs: dict[int, Run]) -> Evidence:
+def training_finds_lda(correlated: GaussianMixtures, runs: dict[int, Run]) -> Checks:
     needs(len(runs) > 1, "two training lengths")
     longest, shortest = (_at_the_limit(correlated, runs, N) for N in (max(runs), min(runs)))
+    yield from longest
     W = {N: weight_entries(run) for N, run in runs.items()}
-    shrinks = hardest(
+    yield hardest(
         Comparison(f"W[{i}, {i}], N = {n:,} against {N:,}", W[n][i, i], "<", W[N][i, i])
         for n, N in pairwise(sorted(runs))
         for i in range(correlated.dim)
     )
     first = longest[0]
-    return Evidence(
-        comparisons=[*longest, shrinks],
-        controls=[
-            first.against("Λ⁻¹, without the factor c", first.expected / correlated.classes),
-            replace(shortest[0], name=f"no shrinkage at N = {min(runs):,}"),
-        ],
-    )
+    yield Control(first.against("Λ⁻¹, without the factor c", first.expected / correlated.classes))
+    yield Control(replace(shortest[0], name=f"no shrinkage at N = {min(runs):,}"))
 
 
 @chapter.claim(
@@ -81,30 +77,24 @@ def training_finds_lda(correlated: GaussianMixtures, runs: dict[int, Run]) -> Ev
 )
 def limit_loss(
     tilted: GaussianMixtures, gaps: dict[int, tuple[Tensor, ...]], limit_runs: dict[int, Run]
-) -> Evidence:
+) -> Checks:
     needs(tilted.classes == 2, "two classes")
-    penalties = []
     for N, (gap, mean, from_noise, from_counts) in gaps.items():
         bend, V = mean.sigmoid() * (-mean).sigmoid(), from_noise + from_counts
-        penalties.append(
-            Comparison(
-                f"N × (loss − limiting loss), N = {N:,}",
-                N * gap.mean(),
-                "=",
-                (bend * V / 2).mean(),
-                stderr=Estimate.of(N * gap - bend * V / 2).stderr,
-                allowance=float((bend * (1 - 6 * bend) * V**2 / 8 / N).abs().mean()),
-                because="the next Taylor term, σ‴ × variance² / 8",
-            )
+        penalty = Comparison(
+            f"N × (loss − limiting loss), N = {N:,}",
+            N * gap.mean(),
+            "=",
+            (bend * V / 2).mean(),
+            stderr=Estimate.of(N * gap - bend * V / 2).stderr,
+            allowance=float((bend * (1 - 6 * bend) * V**2 / 8 / N).abs().mean()),
+            because="the next Taylor term, σ‴ × variance² / 8",
         )
+        yield penalty
+    yield Control(penalty.against("class counts fixed", float((bend * from_noise / 2).mean())))
     weights = _at_the_limit(tilted, limit_runs, max(limit_runs))
-    return Evidence(
-        comparisons=penalties + weights,
-        controls=[
-            penalties[-1].against("class counts fixed", float((bend * from_noise / 2).mean())),
-            weights[0].against("Λ⁻¹, without the factor 2", weights[0].expected / 2),
-        ],
-    )
+    yield from weights
+    yield Control(weights[0].against("Λ⁻¹, without the factor 2", weights[0].expected / 2))
 
 
 @chapter.claim(
@@ -114,22 +104,14 @@ def limit_loss(
     prediction="The order is attained: with Λ = I and d = 5, log |G| against log N has slope −1 "
     "over N = 1,600 to 25,600.",
 )
-def correction_slope(tasks: GaussianMixtures, corrections: dict[int, Correction]) -> Evidence:
-    lengths = _long(list(corrections), 1600)
-    found = [corrections[N].entry(0, 0) for N in lengths]
+def correction_slope(tasks: GaussianMixtures, corrections: dict[int, Correction]) -> Checks:
     first, second, _ = expansion(tasks)
-    main = Comparison(
-        "slope of |G| against N",
-        slope(lengths, found),
-        "=",
-        -1,
-        allowance=slope_allowance(lengths, [second / first / N for N in lengths]),
-        because=SECOND_TERM,
-    )
-    return Evidence(
-        comparisons=[main],
-        controls=[main.against("slope −1/2", -0.5), main.against("slope −0.85", -0.85)],
-    )
+    relative = {N: second / first / N for N in _long(list(corrections), 1600)}
+    found = {N: G.entry(0, 0) for N, G in corrections.items()}
+    main = power_law("slope of |G| against N", found, -1, relative, SECOND_TERM)
+    yield main
+    yield Control(main.against("slope −1/2", -0.5))
+    yield Control(main.against("slope −0.85", -0.85))
 
 
 @chapter.claim(
@@ -140,7 +122,7 @@ def correction_slope(tasks: GaussianMixtures, corrections: dict[int, Correction]
     "grid of N = 25 to 25,600 and M = 10 to 10⁶. Both constants come from the leading term, not a "
     "fit.",
 )
-def error_bound(errors: Grid, B_bias: Estimate, B_noise: Estimate) -> Evidence:
+def error_bound(errors: Grid, B_bias: Estimate, B_noise: Estimate) -> Checks:
     def nearest(name: str, exponent: float) -> Comparison:
         """The cell of the grid that comes nearest to the bound."""
         ratios = [
@@ -151,10 +133,8 @@ def error_bound(errors: Grid, B_bias: Estimate, B_noise: Estimate) -> Evidence:
         stderr = max(B_bias.stderr / B_bias.mean, B_noise.stderr / B_noise.mean)
         return Comparison(name, max(ratios, key=lambda one: one.mean), "<=", 1, stderr=stderr)
 
-    return Evidence(
-        comparisons=[nearest("largest error over B_bias/N + B_noise/√M", 0.5)],
-        controls=[nearest("M to the power 0.6 in place of √M", 0.6)],
-    )
+    yield nearest("largest error over B_bias/N + B_noise/√M", 0.5)
+    yield Control(nearest("M to the power 0.6 in place of √M", 0.6))
 
 
 @chapter.claim(
@@ -171,39 +151,31 @@ def error_training_slope(
     bias: ByLength,
     B_bias: Estimate,
     seed: int,
-) -> Evidence:
+) -> Checks:
     first, second, _ = expansion(tasks)
-    lengths, relative = _long(list(bias), 1600), []
-    for N in lengths:
+    relative = {}
+    for N in _long(list(bias), 1600):
         a, b, _ = logit_moments(tasks, corrections[N].matrix, seed)
         bend = a.sigmoid() * (-a).sigmoid() * (a / 2).tanh().abs()
-        relative.append(abs(second / first) / N + float((bend * b**2).mean()) / 2 / bias[N].mean)
+        relative[N] = abs(second / first) / N + float((bend * b**2).mean()) / 2 / bias[N].mean
     because = "the term γ₂/N² of G, and the next Taylor term of the error, σ″b²/2"
-    main = Comparison(
-        "slope of the error against N",
-        slope(lengths, [bias[N] for N in lengths]),
-        "=",
-        -1,
-        allowance=slope_allowance(lengths, relative),
-        because=because,
-    )
+    main = power_law("slope of the error against N", bias, -1, relative, because)
+    yield main
     share = {N: (f"error over B_bias/N, N = {N:,}", N * one / B_bias) for N, one in bias.items()}
-    shape = [
-        [
-            Comparison(*share[N], "=", 1, allowance=size, because=because)
-            for N, size in zip(lengths, relative, strict=True)
-        ],
-        [Comparison(*share[N], "<=", 1) for N in bias if N > 50 and N not in lengths],
-        [Comparison(*share[N], "<", 1) for N in bias if N <= 50 and N not in lengths],
-        [
-            Comparison(f"error at N = {N:,} over that at {n:,}", bias[N] / bias[n], "<", 1)
-            for n, N in pairwise(sorted(bias))
-        ],
-    ]
-    return Evidence(
-        comparisons=[main, *(hardest(group) for group in shape if group)],
-        controls=[main.against("slope −1/2", -0.5), main.against("slope −0.85", -0.85)],
+    yield hardest(
+        Comparison(*share[N], "=", 1, allowance=size, because=because)
+        for N, size in relative.items()
     )
+    if middle := [N for N in bias if 50 < N < 1600]:
+        yield hardest(Comparison(*share[N], "<=", 1) for N in middle)
+    if short := [N for N in bias if N <= 50]:
+        yield hardest(Comparison(*share[N], "<", 1) for N in short)
+    yield hardest(
+        Comparison(f"error at N = {N:,} over that at {n:,}", bias[N] / bias[n], "<", 1)
+        for n, N in pairwise(sorted(bias))
+    )
+    yield Control(main.against("slope −1/2", -0.5))
+    yield Control(main.against("slope −0.85", -0.85))
 
 
 @chapter.claim(
@@ -215,30 +187,22 @@ def error_training_slope(
 )
 def error_test_slope(
     tasks: GaussianMixtures, noise: ByLength, B_noise: Estimate, seed: int
-) -> Evidence:
+) -> Checks:
     needs(tasks.classes == 2, "two classes")
-    lengths, moments = _long(list(noise), 10**4), logit_moments(tasks, 0, seed)
-    relative = [remainder(moments, M) / noise[M].mean for M in lengths]
-    main = Comparison(
-        "slope of the error against M",
-        slope(lengths, [noise[M] for M in lengths]),
-        "=",
-        -0.5,
-        allowance=slope_allowance(lengths, relative),
-        because=REMAINDER,
-    )
+    moments = logit_moments(tasks, 0, seed)
+    relative = {M: remainder(moments, M) / noise[M].mean for M in _long(list(noise), 10**4)}
+    main = power_law("slope of the error against M", noise, -0.5, relative, REMAINDER)
+    yield main
     share = {
         M: (f"error over B_noise/√M, M = {M:,}", M**0.5 * e / B_noise) for M, e in noise.items()
     }
-    on_the_line = hardest(
+    yield hardest(
         Comparison(*share[M], "=", 1, allowance=size, because=REMAINDER)
-        for M, size in zip(lengths, relative, strict=True)
+        for M, size in relative.items()
     )
-    near = hardest(Comparison(*share[M], ">", 0.8) for M in noise)
-    return Evidence(
-        comparisons=[main, on_the_line, near],
-        controls=[main.against("slope −1", -1), main.against("slope −0.4", -0.4)],
-    )
+    yield hardest(Comparison(*share[M], ">", 0.8) for M in noise)
+    yield Control(main.against("slope −1", -1))
+    yield Control(main.against("slope −0.4", -0.4))
 
 
 @chapter.claim(
@@ -253,49 +217,39 @@ def error_test_slope(
     caveat="With many classes the error falls with N only if the test prompt is long enough: here, "
     "from M = 400 on. At M = 25 and 100, the error is larger at N = 1,600 than at N = 100.",
 )
-def classes_error_trends(trends: Trends) -> Evidence:
+def classes_error_trends(trends: Trends) -> Checks:
     errors = {c: found for c, (_, found, _) in trends.items()}
     grid = {(c, N, M): e for c in errors for N, row in errors[c].items() for M, e in row.items()}
     wanted = {(c, N, M) for c in (2, 4) for N in (100, 1600) for M in (100, 1600)}
     needs(wanted <= grid.keys(), "c = 2 and 4, each with N and M of 100 and 1,600")
     training, testing = sorted(errors[2]), sorted(errors[2][100])
 
-    def against(cell: tuple[int, int, int], relation: str, **other: int) -> Comparison:
-        """One cell against the cell that has another c, N or M."""
-        [(axis, value)], at = other.items(), dict(zip("cNM", cell, strict=True))
-        name = ", ".join(f"{key} = {one:,}" for key, one in at.items())
-        c, N, M = (at | other).values()
-        name = f"error at {name}, against {axis} = {value:,}"
-        return Comparison(name, grid[cell], relation, grid[c, N, M])
+    def against(c: int, N: int, M: int, relation: str, axis: str, value: int) -> Comparison:
+        """One cell against the cell that has another `value` of c, N or M."""
+        other = {"c": (value, N, M), "N": (c, value, M), "M": (c, N, value)}[axis]
+        name = f"error at c = {c:,}, N = {N:,}, M = {M:,}, against {axis} = {value:,}"
+        return Comparison(name, grid[c, N, M], relation, grid[other])
 
     def longer_training(lengths: list[int]) -> Comparison:
-        steps = list(pairwise(training))
-        return hardest(
-            against((c, N, M), "<", N=n) for c in trends for n, N in steps for M in lengths
-        )
+        steps = product(trends, pairwise(training), lengths)
+        return hardest(against(c, N, M, "<", "N", n) for c, (n, N), M in steps)
 
     rows = list(product(trends, training))
-    comparisons = [
-        hardest(against((2 * c, N, M), ">", c=c) for c, N, M in grid if 2 * c in trends),
-        hardest(
-            Comparison(
-                f"β at c = {2 * c}, N = {N:,}, against c = {c}",
-                1 + trends[2 * c][0][N],
-                "<",
-                1 + trends[c][0][N],
-            )
-            for c, N in rows
-            if 2 * c in trends
-        ),
-        hardest(against((c, N, testing[-1]), "<", M=testing[0]) for c, N in rows),
-        hardest(against((c, N, M), "<=", M=m) for c, N in rows for m, M in pairwise(testing)),
-        longer_training([M for M in testing if M >= 400]),
-        *(replace(longer_training([M]), beyond=True) for M in testing if M < 400),
-    ]
-    return Evidence(
-        comparisons=comparisons,
-        controls=[
-            Comparison("an error that ignores c", grid[4, 100, 100], "=", grid[2, 100, 100]),
-            Comparison("an error that ignores N", grid[4, 1600, 1600], "=", grid[4, 100, 1600]),
-        ],
+    beta = {(c, N): 1 + trends[c][0][N] for c, N in rows}
+    yield hardest(against(2 * c, N, M, ">", "c", c) for c, N, M in grid if 2 * c in trends)
+    yield hardest(
+        Comparison(f"β at c = {2 * c}, N = {N:,}, against c = {c}", beta[2 * c, N], "<", beta[c, N])
+        for c, N in rows
+        if 2 * c in trends
     )
+    yield hardest(against(c, N, testing[-1], "<", "M", testing[0]) for c, N in rows)
+    yield hardest(against(c, N, M, "<=", "M", m) for c, N in rows for m, M in pairwise(testing))
+    yield longer_training([M for M in testing if M >= 400])
+    for M in testing:
+        if M < 400:
+            yield replace(longer_training([M]), beyond=True)
+    for axis, one, other in [
+        ("c", grid[4, 100, 100], grid[2, 100, 100]),
+        ("N", grid[4, 1600, 1600], grid[4, 100, 1600]),
+    ]:
+        yield Control(Comparison(f"an error that ignores {axis}", one, "=", other))

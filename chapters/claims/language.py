@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from iccl import Estimate
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
 from ._exact import exact
 
 chapter = Chapter("language")
@@ -57,27 +57,15 @@ def unexplained(grid: np.ndarray, z: np.ndarray) -> float:
     prediction="On a 15 × 15 grid at M = 4, 16 and 64, the best affine fit leaves none of the two "
     "rules' variance, and over a tenth of each model's in each wording." + STORED,
 )
-def boundary(grid: np.ndarray, maps: dict[int, Answers]) -> Evidence:
-    left = {M: {who: unexplained(grid, z) for who, z in one.items()} for M, one in maps.items()}
+def boundary(grid: np.ndarray, maps: dict[int, Answers]) -> Checks:
     last = maps[max(maps)]
-    return Evidence(
-        comparisons=[
-            exact(f"{who}: largest share left", max(one[who] for one in left.values()))
-            for who in ("layer", "LDA")
-        ]
-        + [
-            exact(
-                f"{label(who)}: smallest share left",
-                min(one[who] for one in left.values()),
-                ">",
-                0.1,
-            )
-            for who in readings(last)
-        ],
-        controls=[
-            exact("the layer's probability as affine", unexplained(grid, expit(last["layer"])))
-        ],
-    )
+    left = {who: [unexplained(grid, one[who]) for one in maps.values()] for who in last}
+    for who in ("layer", "LDA"):
+        yield exact(f"{who}: largest share left", max(left[who]))
+    for who in readings(last):
+        yield exact(f"{label(who)}: smallest share left", min(left[who]), ">", 0.1)
+    probability = expit(last["layer"])
+    yield Control(exact("the layer's probability as affine", unexplained(grid, probability)))
 
 
 @chapter.claim(
@@ -90,21 +78,17 @@ def boundary(grid: np.ndarray, maps: dict[int, Answers]) -> Evidence:
     revised="We first compared uncorrected answers with the layer on centred inputs, which "
     "understated GPT-2 and flattered the layer.",
 )
-def accuracy(corrected: Scores) -> Evidence:
+def accuracy(corrected: Scores) -> Checks:
     right = corrected["accuracy"]
-    pooled, found = over_wordings(right), []
     for who, values in readings(right).items():
-        found += [
-            Comparison(f"{label(who)}: accuracy", by_task(values), ">", 0.5),
-            Comparison(f"{label(who)}: gap to LDA", by_task(right["LDA"] - values), ">", 0),
-        ]
+        yield Comparison(f"{label(who)}: accuracy", by_task(values), ">", 0.5)
+        yield Comparison(f"{label(who)}: gap to LDA", by_task(right["LDA"] - values), ">", 0)
+    pooled = over_wordings(right)
     for name, values in pooled.items():
         lead = by_task(values - right["layer, uncentred"])
-        found.append(Comparison(f"{name}: lead over the uncentred layer", lead, ">", 0))
+        yield Comparison(f"{name}: lead over the uncentred layer", lead, ">", 0)
     gap = by_task(right["LDA"] - np.mean(list(pooled.values()), 0))
-    return Evidence(
-        comparisons=found, controls=[Comparison("the models are level with LDA", gap, "=", 0)]
-    )
+    yield Control(Comparison("the models are level with LDA", gap, "=", 0))
 
 
 @chapter.claim(
@@ -118,32 +102,21 @@ def accuracy(corrected: Scores) -> Evidence:
     revised="We first predicted that both models' confidence would equal their accuracy; GPT-2's "
     "was higher by about 0.1, which label bias then explained.",
 )
-def calibration(scores: Scores, corrected: Scores) -> Evidence:
+def calibration(scores: Scores, corrected: Scores) -> Checks:
     def gap(first: Answers, second: Answers) -> Estimate:
         return by_task(over_wordings(first)["GPT-2"] - over_wordings(second)["GPT-2"])
 
     right = corrected["accuracy"]
     gain = gap(right, scores["accuracy"])
     before, after = (gap(each["confidence"], each["accuracy"]) for each in (scores, corrected))
-    leads = {
-        wording: by_task(values - right["SmolLM2", wording])
-        for (name, wording), values in readings(right).items()
-        if name == "GPT-2"
-    }
-    return Evidence(
-        comparisons=[
-            Comparison("gain in accuracy", gain, ">", 0),
-            Comparison("confidence minus accuracy, as answered", before, ">", 0),
-            Comparison("confidence minus accuracy, corrected", after, "<=", 0),
-            *(Comparison(f"lead over SmolLM2, {w}", lead, ">=", 0) for w, lead in leads.items()),
-        ],
-        controls=[Comparison("the correction gains nothing", gain, "=", 0)],
-    )
-
-
-def moves(shuffled: Answers) -> Answers:
-    """How far the shuffle moves each probability: (tasks, queries)."""
-    return {who: abs(expit(z[:, 0]) - expit(z[:, 1])) for who, z in shuffled.items()}
+    yield Comparison("gain in accuracy", gain, ">", 0)
+    yield Comparison("confidence minus accuracy, as answered", before, ">", 0)
+    yield Comparison("confidence minus accuracy, corrected", after, "<=", 0)
+    for (name, wording), values in readings(right).items():
+        if name == "GPT-2":
+            lead = by_task(values - right["SmolLM2", wording])
+            yield Comparison(f"lead over SmolLM2, {wording}", lead, ">=", 0)
+    yield Control(Comparison("the correction gains nothing", gain, "=", 0))
 
 
 @chapter.claim(
@@ -155,27 +128,16 @@ def moves(shuffled: Answers) -> Answers:
     "some probability of each model by over 0.01, and each model's mean move is over 0.02."
     + STORED,
 )
-def order(shuffled: Answers) -> Evidence:
-    moved = moves(shuffled)
-    least = min(readings(moved).values(), key=np.max)
-    return Evidence(
-        comparisons=[exact(f"{who}: largest move", moved[who].max()) for who in ("layer", "LDA")]
-        + [
-            Comparison(f"{label(who)}: largest move", values.max(), ">", 0.01)
-            for who, values in readings(moved).items()
-        ]
-        + [
-            Comparison(f"{name}: mean move", by_task(values), ">", 0.02)
-            for name, values in over_wordings(moved).items()
-        ],
-        controls=[
-            Comparison(
-                "the steadiest wording as moved by rounding alone",
-                least.max(),
-                "=",
-                0,
-                allowance=1e-3,
-                because="float32, and four stored decimals",
-            )
-        ],
+def order(shuffled: Answers) -> Checks:
+    moved = {who: abs(expit(z[:, 0]) - expit(z[:, 1])) for who, z in shuffled.items()}
+    for who in ("layer", "LDA"):
+        yield exact(f"{who}: largest move", moved[who].max())
+    for who, values in readings(moved).items():
+        yield Comparison(f"{label(who)}: largest move", values.max(), ">", 0.01)
+    for name, values in over_wordings(moved).items():
+        yield Comparison(f"{name}: mean move", by_task(values), ">", 0.02)
+    name = "the steadiest wording as moved by rounding alone"
+    least = min(values.max() for values in readings(moved).values())
+    yield Control(
+        Comparison(name, least, "=", 0, allowance=1e-3, because="float32, and four stored decimals")
     )

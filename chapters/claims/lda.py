@@ -1,16 +1,16 @@
 """Claims of "The transformer against LDA": what the counts cost, and what training buys."""
 
-import math
 from collections.abc import Mapping
 
 import torch
 
 from iccl import LDA, Estimate, GaussianMixtures, Scores, derive_seed, predict
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter
-from ._leads import SETTING, Curves, lead, leads, mean_lead, throughout
-from ._slopes import BECAUSE_KAPPA, next_term
+from .._chapter import Chapter, Checks, Control
+from ._comparisons import throughout
+from ._leads import SETTING, Curves, lead, leads, mean_lead
+from ._slopes import root_constant
 
 chapter = Chapter("lda")
 
@@ -26,29 +26,17 @@ SHRUNK = "LDA, shrunk"
     prediction="√M × error at M = 10⁸ equals the predicted B, and the layer trained at N = 100 "
     "keeps an error above 0.02. Three classes, d = 5, Λ = I.",
 )
-def variance(curves: Curves, far_out: Curves, constants: dict[str, Estimate]) -> Evidence:
-    M = max(far_out)
-    errors = far_out[M].error
-    comparisons = [
-        Comparison(
-            f"B, {name}",
-            math.sqrt(M) * errors[name],
-            "=",
-            B,
-            allowance=B.mean * next_term(curves[25].error[name], curves[100].error[name]) / M,
-            because=BECAUSE_KAPPA,
-        )
+def variance(curves: Curves, far_out: Curves, constants: dict[str, Estimate]) -> Checks:
+    M, scores = max(far_out), {**curves, **far_out}
+    found = [
+        root_constant(f"B, {name}", {length: scores[length].error[name] for length in scores}, M, B)
         for name, B in constants.items()
     ]
+    yield from found
+    yield Comparison("error of the trained layer", far_out[M].error["transformer"], ">", 0.02)
     counts = constants["divided by counts"].mean
-    floor = Comparison("error of the trained layer", errors["transformer"], ">", 0.02)
-    return Evidence(
-        comparisons=[*comparisons, floor],
-        controls=[
-            comparisons[0].against("the layer's B without its counts", counts),
-            comparisons[2].against("LDA's B with q for q − μ", counts),
-        ],
-    )
+    yield Control(found[0].against("the layer's B without its counts", counts))
+    yield Control(found[2].against("LDA's B with q for q − μ", counts))
 
 
 @chapter.claim(
@@ -58,26 +46,19 @@ def variance(curves: Curves, far_out: Curves, constants: dict[str, Estimate]) ->
     "given Λ has 0.025. Dividing by the class counts gives 0.028, and so closes most of the gap.",
     prediction="The three errors take these values. Three classes, d = 5, Λ = I.",
 )
-def only_in_the_limit(close_up: Curves) -> Evidence:
-    scores = close_up[400]
+def only_in_the_limit(close_up: Curves) -> Checks:
+    scores, rounding = close_up[400], "rounding to three decimals"
+
+    def has(name: str, rule: str, error: float) -> Comparison:
+        return Comparison(name, scores.error[rule], "=", error, allowance=0.0005, because=rounding)
+
     stated = {"limit weight": 0.043, "divided by counts": 0.028, "LDA given Λ": 0.025}
-    comparisons = [
-        Comparison(
-            f"error, {name}",
-            scores.error[name],
-            "=",
-            value,
-            allowance=0.0005,
-            because="rounding to three decimals",
-        )
-        for name, value in stated.items()
-    ]
+    for rule, error in stated.items():
+        yield has(f"error, {rule}", rule, error)
     closed = scores.error_gap["limit weight", "divided by counts"]
     left = scores.error_gap["divided by counts", "LDA given Λ"]
-    return Evidence(
-        comparisons=[*comparisons, Comparison("gap closed, against gap left", closed, ">", left)],
-        controls=[comparisons[0].against("the layer has LDA's error", 0.025)],
-    )
+    yield Comparison("gap closed, against gap left", closed, ">", left)
+    yield Control(has("the layer has LDA's error", "limit weight", 0.025))
 
 
 @chapter.claim(
@@ -88,15 +69,14 @@ def only_in_the_limit(close_up: Curves) -> Evidence:
     prediction="With three classes, d = 5, Λ = I and M = 400, the paired rise in error is between "
     "5% and 20% of the error with equal priors.",
 )
-def counted_priors(even: Scores, uneven: Scores) -> Evidence:
+def counted_priors(even: Scores, uneven: Scores) -> Checks:
     def rise(name: str, scores: Scores, relation: str, share: float) -> Comparison:
         gap, bound = scores.error_gap["counts", "equal"], share * scores.error["equal"]
         return Comparison(f"{name}, against {share:.0%} of the error", gap, relation, bound)
 
-    return Evidence(
-        comparisons=[rise("rise", even, ">", 0.05), rise("rise", even, "<", 0.2)],
-        controls=[rise("rise when the priors are unequal", uneven, ">", 0.05)],
-    )
+    yield rise("rise", even, ">", 0.05)
+    yield rise("rise", even, "<", 0.2)
+    yield Control(rise("rise when the priors are unequal", uneven, ">", 0.05))
 
 
 @chapter.claim(
@@ -110,19 +90,16 @@ def counted_priors(even: Scores, uneven: Scores) -> Evidence:
     revised="We first stated that under a third of the lead at M = 12 survives shrinkage; the run "
     "showed that none does.",
 )
-def short_prompts(scores: Curves) -> Evidence:
+def short_prompts(scores: Curves) -> Checks:
     plain, shrunk = leads(scores, "LDA estimated"), leads(scores, SHRUNK)
-    return Evidence(
-        comparisons=[
-            *(Comparison(f"lead over estimated LDA, M = {M}", plain[M], ">", 0) for M in (6, 12)),
-            throughout("lead over estimated LDA", leads(scores, "LDA estimated", 50), "<", 0),
-            Comparison("lead over shrunk LDA, M = 6", shrunk[6], ">", 0),
-            Comparison("lead over shrunk LDA, M = 12", shrunk[12], "<=", 0),
-            throughout("lead over shrunk LDA", leads(scores, SHRUNK, 25), "<", 0),
-            throughout("lead over LDA given Λ", leads(scores, "LDA given Λ", 12), "<", 0),
-        ],
-        controls=[Comparison("no lead over estimated LDA either, M = 12", plain[12], "<=", 0)],
-    )
+    for M in (6, 12):
+        yield Comparison(f"lead over estimated LDA, M = {M}", plain[M], ">", 0)
+    yield throughout("lead over estimated LDA", leads(scores, "LDA estimated", 50), "<", 0)
+    yield Comparison("lead over shrunk LDA, M = 6", shrunk[6], ">", 0)
+    yield Comparison("lead over shrunk LDA, M = 12", shrunk[12], "<=", 0)
+    yield throughout("lead over shrunk LDA", leads(scores, SHRUNK, 25), "<", 0)
+    yield throughout("lead over LDA given Λ", leads(scores, "LDA given Λ", 12), "<", 0)
+    yield Control(Comparison("no lead over estimated LDA either, M = 12", plain[12], "<=", 0))
 
 
 def _from_scikit_learn(shrinkage: str | None, seed: int, *, rescaled: bool = True) -> float:
@@ -153,30 +130,21 @@ def _from_scikit_learn(shrinkage: str | None, seed: int, *, rescaled: bool = Tru
     "trained at N = 100. Both rivals are scikit-learn's LDA, with equal priors and the divisor "
     "M − c.",
 )
-def shrinkage(wide: Mapping[str, Curves], seed: int) -> Evidence:
-    curves = wide["diagonal"]
-    plain = {M: one for M, one in leads(curves, "LDA estimated").items() if M <= 40}
-    rotated = mean_lead(wide["rotated"], SHRUNK, [20, 40, 80])
-
+def shrinkage(wide: Mapping[str, Curves], seed: int) -> Checks:
     def same(name: str, shrinkage: str | None, rescaled: bool = True) -> Comparison:
         gap = _from_scikit_learn(shrinkage, seed, rescaled=rescaled)
         return Comparison(name, gap, "=", 0, allowance=1e-9, because="rounding")
 
-    return Evidence(
-        comparisons=[
-            throughout("lead over estimated LDA", plain, ">", 0),
-            throughout("lead over shrunk LDA", leads(curves, SHRUNK, 20), "<", 0),
-            Comparison("lead over shrunk LDA, M = 10", lead(curves[10], SHRUNK), ">", 0),
-            Comparison("mean lead over shrunk LDA, Λ rotated", rotated, ">", 0),
-            *(
-                throughout(f"Λ {shape}: lead over LDA given Λ", leads(one, "LDA given Λ"), "<", 0)
-                for shape, one in wide.items()
-            ),
-            same("estimated LDA's probabilities minus scikit-learn's", None),
-            same("shrunk LDA's probabilities minus scikit-learn's", "auto"),
-        ],
-        controls=[
-            Comparison("no shrinkage wins too, M = 20", plain[20], "<", 0),
-            same("the scatter divided by M", None, rescaled=False),
-        ],
-    )
+    curves = wide["diagonal"]
+    plain = {M: one for M, one in leads(curves, "LDA estimated").items() if M <= 40}
+    yield throughout("lead over estimated LDA", plain, ">", 0)
+    yield throughout("lead over shrunk LDA", leads(curves, SHRUNK, 20), "<", 0)
+    yield Comparison("lead over shrunk LDA, M = 10", lead(curves[10], SHRUNK), ">", 0)
+    rotated = mean_lead(wide["rotated"], SHRUNK, [20, 40, 80])
+    yield Comparison("mean lead over shrunk LDA, Λ rotated", rotated, ">", 0)
+    for shape, one in wide.items():
+        yield throughout(f"Λ {shape}: lead over LDA given Λ", leads(one, "LDA given Λ"), "<", 0)
+    yield same("estimated LDA's probabilities minus scikit-learn's", None)
+    yield same("shrunk LDA's probabilities minus scikit-learn's", "auto")
+    yield Control(Comparison("no shrinkage wins too, M = 20", plain[20], "<", 0))
+    yield Control(same("the scatter divided by M", None, rescaled=False))

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from iccl import Estimate
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 from iccl.papers.linear_block import RegressionTasks, risk
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
 
 chapter = Chapter("linear-regression")
 SETTING = "d = 3 and Λ = diag(0.5, 0.75, 1)"
@@ -45,26 +45,20 @@ def predicted_risk(W: Tensor, covariance: Tensor, M: float) -> float:
 )
 def closed_form_is_reached(
     tasks: RegressionTasks, layers: dict[int, nn.Module], paths: dict[int, Tensor], seed: int
-) -> Evidence:
+) -> Checks:
     def reaches(name: str, N: int, wanted: Tensor) -> Comparison:
         return Comparison(name, (paths[N][-1] - wanted).abs().max(), "<", 1e-5)
 
+    for N in paths:
+        yield reaches(f"largest error in W, N = {N}", N, closed_form(tasks, N))
     short, long, Lambda = min(paths), max(paths), tasks.covariance
-    W = closed_form(tasks, short)
     X, y, q = tasks.sample(prompts=200, prompt_length=7, seed=seed).inputs
-    formula = (q @ W @ (X.mT @ y[..., None]))[..., 0] / 7
+    formula = (q @ closed_form(tasks, short) @ (X.mT @ y[..., None]))[..., 0] / 7
     relative = (layers[short](X, y, q).detach() - formula).norm() / formula.norm()
+    yield Comparison("relative error of the answers, M = 7", relative, "<", 1e-4)
+    yield Control(reaches(f"Λ⁻¹, at N = {long}", long, Lambda.inverse()))
     no_factor = torch.linalg.inv(Lambda + Lambda.trace() / long * torch.eye(tasks.dim).double())
-    return Evidence(
-        comparisons=[
-            *(reaches(f"largest error in W, N = {N}", N, closed_form(tasks, N)) for N in paths),
-            Comparison("relative error of the answers, M = 7", relative, "<", 1e-4),
-        ],
-        controls=[
-            reaches(f"Λ⁻¹, at N = {long}", long, Lambda.inverse()),
-            reaches(f"no factor 1 + 1/N, at N = {long}", long, no_factor),
-        ],
-    )
+    yield Control(reaches(f"no factor 1 + 1/N, at N = {long}", long, no_factor))
 
 
 @chapter.claim(
@@ -78,7 +72,12 @@ def closed_form_is_reached(
 )
 def lengths(
     tasks: RegressionTasks, layers: dict[int, nn.Module], risks: dict[int, dict[int, Estimate]]
-) -> Evidence:
+) -> Checks:
+    sampled = {(N, M): one for N, found in risks.items() for M, one in found.items()}
+    exact = {(N, M): risk(layers[N], tasks, prompt_length=M).item() for N, M in sampled}
+    short, long = min(risks), max(risks)
+    needs(short < long, "two training lengths")
+
     def formula(N: int, M: float) -> float:
         return predicted_risk(closed_form(tasks, N), tasks.covariance, M)
 
@@ -86,33 +85,14 @@ def lengths(
         miss = max(abs(one / wanted(N, M) - 1) for (N, M), one in exact.items())
         return Comparison(name, miss, "<", 1e-4)
 
-    sampled = {(N, M): one for N, found in risks.items() for M, one in found.items()}
-    exact = {(N, M): risk(layers[N], tasks, prompt_length=M).item() for N, M in sampled}
-    short, long = min(risks), max(risks)
-    needs(short < long, "two training lengths")
-    crossing = [
-        Comparison(
-            f"risk of N = {short} over that of N = {long}, M = {M}",
-            exact[short, M] / exact[long, M],
-            relation,
-            1,
-        )
-        for M, relation in [(min(risks[short]), "<"), (max(risks[short]), ">")]
-    ]
-    return Evidence(
-        comparisons=[
-            matches("largest relative error of the formula", formula),
-            *crossing,
-            *(
-                Comparison(f"sampled risk, N = {N}, M = {M}", one, "=", formula(N, M))
-                for (N, M), one in sampled.items()
-            ),
-        ],
-        controls=[
-            matches("M + 1 in place of M", lambda N, M: formula(N, M + 1)),
-            matches("the bias alone", lambda N, M: formula(N, torch.inf)),
-        ],
-    )
+    yield matches("largest relative error of the formula", formula)
+    for M, relation in [(min(risks[short]), "<"), (max(risks[short]), ">")]:
+        name = f"risk of N = {short} over that of N = {long}, M = {M}"
+        yield Comparison(name, exact[short, M] / exact[long, M], relation, 1)
+    for (N, M), one in sampled.items():
+        yield Comparison(f"sampled risk, N = {N}, M = {M}", one, "=", formula(N, M))
+    yield Control(matches("M + 1 in place of M", lambda N, M: formula(N, M + 1)))
+    yield Control(matches("the bias alone", lambda N, M: formula(N, torch.inf)))
 
 
 @chapter.claim(
@@ -126,22 +106,18 @@ def lengths(
 )
 def covariate_shift(
     tasks: RegressionTasks, layers: dict[int, nn.Module], shifts: dict[str, dict[str, Any]]
-) -> Evidence:
+) -> Checks:
     N, M = shifts["2Λ"]["N"], shifts["2Λ"]["M"]
-    W, matches, remains, misses = closed_form(tasks, N), {}, [], []
+    W = closed_form(tasks, N)
+    formula = {name: predicted_risk(W, row["test"].covariance, M) for name, row in shifts.items()}
+    exact = {name: risk(layers[N], row["test"], prompt_length=M) for name, row in shifts.items()}
+    miss = max(abs(exact[name].item() / formula[name] - 1) for name in shifts)
+    yield Comparison("largest relative error of the formula", miss, "<", 1e-4)
     for name, row in shifts.items():
-        formula = predicted_risk(W, row["test"].covariance, M)
-        matches[name] = Comparison(f"sampled risk, {name}", row["risk"], "=", formula)
-        misses.append(abs(risk(layers[N], row["test"], prompt_length=M).item() / formula - 1))
+        yield Comparison(f"sampled risk, {name}", row["risk"], "=", formula[name])
         share = row["limit"] / row["test"].covariance.trace()
-        remains.append(Comparison(f"share left at M = 10⁹, {name}", share, ">", 0.2))
-    unshifted = risk(layers[N], tasks, prompt_length=10**9) / tasks.covariance.trace()
+        yield Comparison(f"share left at M = 10⁹, {name}", share, ">", 0.2)
     twice = 2 * predicted_risk(W, tasks.covariance, M)
-    exact = Comparison("largest relative error of the formula", max(misses), "<", 1e-4)
-    return Evidence(
-        comparisons=[exact, *matches.values(), *remains],
-        controls=[
-            matches["2Λ"].against("only the labels' scale matters", twice),
-            Comparison("share left with no shift", unshifted, ">", 0.2),
-        ],
-    )
+    yield Control(Comparison("only the labels' scale matters", shifts["2Λ"]["risk"], "=", twice))
+    unshifted = risk(layers[N], tasks, prompt_length=10**9) / tasks.covariance.trace()
+    yield Control(Comparison("share left with no shift", unshifted, ">", 0.2))

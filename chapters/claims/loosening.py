@@ -6,12 +6,12 @@ from typing import Any
 from torch import Tensor
 
 from iccl import Estimate, GaussianMixtures
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
+from ._comparisons import hardest
 from ._deep import DESCRIPTION, Curves, Tables, averaged, below, need_stored, pooled, ratio
 from ._laws import is_white
-from ._tightest import hardest
 
 chapter = Chapter("loosening")
 
@@ -27,16 +27,16 @@ chapter = Chapter("loosening")
 )
 def saddle(
     tasks: GaussianMixtures, kappa: float, early: tuple[Tensor, float], tiny_start: dict[str, Any]
-) -> Evidence:
+) -> Checks:
     s, step_size = early[0][25:], early[1]
     needs(is_white(tasks), "Λ = I")
     needs(len(s) > 2, "a run that goes well beyond step 25")
     main = Comparison("growth in a step", Estimate.of(s[1:] / s[:-1] - 1), "=", step_size * kappa)
-    d, c = tasks.dim, tasks.classes
-    wrong = main.against("c in place of c − 1", step_size * math.sqrt(d * c) / c**2)
+    yield main
     norm = math.hypot(tiny_start["V"][-1].norm(), tiny_start["KQ"][-1].norm())
-    share = Comparison("its share of the norm", s[-1].abs() / (math.sqrt(2) * norm), ">", 0.95)
-    return Evidence(comparisons=[main, share], controls=[wrong])
+    yield Comparison("its share of the norm", s[-1].abs() / (math.sqrt(2) * norm), ">", 0.95)
+    d, c = tasks.dim, tasks.classes
+    yield Control(main.against("c in place of c − 1", step_size * math.sqrt(d * c) / c**2))
 
 
 @chapter.claim(
@@ -48,16 +48,12 @@ def saddle(
     "the sparse minimiser's, and their error is within 2% of that model's.",
     revised=DESCRIPTION,
 )
-def dense(gaps: Tables) -> Evidence:
+def dense(gaps: Tables) -> Checks:
     errors = gaps["dense to posterior"], gaps["sparse to posterior"]
-    return Evidence(
-        comparisons=[
-            Comparison("distance to W*'s answers", pooled(gaps["dense to sparse"]), "<", 0.005),
-            below("dense error over sparse", *errors, 1.02),
-            below("sparse error over dense", *errors[::-1], 1.02),
-        ],
-        controls=[Comparison("to those of W = cΛ⁻¹", pooled(gaps["dense to limit"]), "<", 0.005)],
-    )
+    yield Comparison("distance to W*'s answers", pooled(gaps["dense to sparse"]), "<", 0.005)
+    yield below("dense error over sparse", *errors, 1.02)
+    yield below("sparse error over dense", *errors[::-1], 1.02)
+    yield Control(Comparison("to those of W = cΛ⁻¹", pooled(gaps["dense to limit"]), "<", 0.005))
 
 
 @chapter.claim(
@@ -72,7 +68,7 @@ def dense(gaps: Tables) -> Evidence:
     "one token for each labelled example keeps improving (N = 10 and N = 100).",
     revised=DESCRIPTION,
 )
-def decoder(by_length: dict[int, Curves], within: dict[int, Tensor]) -> Evidence:
+def decoder(by_length: dict[int, Curves], within: dict[int, Tensor]) -> Checks:
     def change(name: str, N: int, M: int, relation: str, beyond: bool = False) -> Comparison:
         need_stored(by_length[N].get(name, {}))
         measured = ratio(by_length[N][name][N], by_length[N][name][M])
@@ -82,15 +78,12 @@ def decoder(by_length: dict[int, Curves], within: dict[int, Tensor]) -> Evidence
         need_stored(by_length[N].get(name, {}))
         return hardest(change(name, N, M, relation) for M in by_length[N][name] if M > N)
 
-    return Evidence(
-        comparisons=[
-            past("interleaved decoder", 10, "<"),
-            *(past("encoder", N, ">=") for N in (10, 100)),
-            *(change("encoder", N, 4 * N, ">") for N in (10, 100)),
-            *(change("decoder", N, 4 * N, "<", beyond=True) for N in (10, 100)),
-        ],
-        controls=[below("interleaved decoder, N = 10: at 2 over at 8", within[2], within[8])],
-    )
+    yield past("interleaved decoder", 10, "<")
+    for N in (10, 100):
+        yield past("encoder", N, ">=")
+        yield change("encoder", N, 4 * N, ">")
+        yield change("decoder", N, 4 * N, "<", beyond=True)
+    yield Control(below("interleaved decoder, N = 10: at 2 over at 8", within[2], within[8]))
 
 
 @chapter.claim(
@@ -103,23 +96,14 @@ def decoder(by_length: dict[int, Curves], within: dict[int, Tensor]) -> Evidence
     "The latter's error at M = 4N is below that at M = N.",
     revised=DESCRIPTION,
 )
-def positions(shuffles: dict[str, tuple[Tensor, Tensor]], by_length: dict[int, Curves]) -> Evidence:
-    cost = {name: ratio(intact, shuffled) for name, (intact, shuffled) in shuffles.items()}
-    need_stored(*(by_length[N].get("decoder", {}) for N in (10, 100)))
-    errors = {N: by_length[N]["decoder"] for N in (10, 100)}
-    return Evidence(
-        comparisons=[
-            Comparison(
-                "interleaved: intact over shuffled", cost["interleaved decoder"], "<", 2 / 3
-            ),
-            Comparison("one token: intact over shuffled", cost["decoder"], ">", 0.97),
-            *(
-                below(f"one token, N = {N}: at 4N over at N", errors[N][4 * N], errors[N][N])
-                for N in errors
-            ),
-        ],
-        controls=[Comparison("one token relies on them", cost["decoder"], "<", 2 / 3)],
-    )
+def positions(shuffles: dict[str, tuple[Tensor, Tensor]], by_length: dict[int, Curves]) -> Checks:
+    yield below("interleaved: intact over shuffled", *shuffles["interleaved decoder"], 2 / 3)
+    yield Comparison("one token: intact over shuffled", ratio(*shuffles["decoder"]), ">", 0.97)
+    for N in (10, 100):
+        errors = by_length[N].get("decoder", {})
+        need_stored(errors)
+        yield below(f"one token, N = {N}: at 4N over at N", errors[4 * N], errors[N])
+    yield Control(below("one token relies on them", *shuffles["decoder"], 2 / 3))
 
 
 @chapter.claim(
@@ -133,16 +117,13 @@ def positions(shuffles: dict[str, tuple[Tensor, Tensor]], by_length: dict[int, C
     "the mean of the three runs, with a standard error over prompts alone.",
     revised=DESCRIPTION,
 )
-def mixed_training(by_kind: dict[str, Tables]) -> Evidence:
-    checks = []
+def mixed_training(by_kind: dict[str, Tables]) -> Checks:
     for kind in ("regression", "classification"):
         found = by_kind[kind]
         both, own, other = found["mixed"], found["specialist"], found["other specialist"]
         behind = ratio(averaged(both), averaged(own))
-        checks += [
-            Comparison(f"{kind}: behind the specialist", behind, ">", 1),
-            below(f"{kind}: mixed over specialist", both, own, 2),
-            below(f"{kind}: mixed over other specialist", both, other, 0.5),
-        ]
-    control = Comparison("the regression specialist classifies too", ratio(own, other), ">", 0.5)
-    return Evidence(comparisons=checks, controls=[control])
+        yield Comparison(f"{kind}: behind the specialist", behind, ">", 1)
+        yield below(f"{kind}: mixed over specialist", both, own, 2)
+        yield below(f"{kind}: mixed over other specialist", both, other, 0.5)
+    name = "the regression specialist classifies too"
+    yield Control(Comparison(name, ratio(own, other), ">", 0.5))

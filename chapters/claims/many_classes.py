@@ -1,14 +1,12 @@
 """Claims of the chapter on many classes."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from iccl import GaussianMixtures, LinearAttention, Objective, OneLayerTransformer, Run, predict
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter
+from .._chapter import Chapter, Checks, Control
 from ._descent import linear_convergence, predicted_rates, same_loss
 from ._exact import exact
 from ._slopes import Errors
@@ -36,8 +34,8 @@ def _smoothness(tasks: GaussianMixtures, seed: int) -> Comparison:
     "is −1/2. For W = 2Λ⁻¹ and W = 4I it is above −0.1. At M = 25, the formula on whole prompts "
     "gives the same error.",
 )
-def many_limit_weight(stretched: GaussianMixtures, errors: Errors, seed: int) -> Evidence:
-    return limit_weight(stretched, errors, seed)
+def many_limit_weight(stretched: GaussianMixtures, errors: Errors, seed: int) -> Checks:
+    yield from limit_weight(stretched, errors, seed)
 
 
 @chapter.claim(
@@ -49,8 +47,8 @@ def many_limit_weight(stretched: GaussianMixtures, errors: Errors, seed: int) ->
     "with η = 1/ℓ. Each gains as many digits in the last quarter of its run as in the quarter "
     "before, and all end at the same pace.",
 )
-def many_linear_convergence(distances: dict[str, Tensor], fading: Tensor) -> Evidence:
-    return linear_convergence(distances, fading)
+def many_linear_convergence(distances: dict[str, Tensor], fading: Tensor) -> Checks:
+    yield from linear_convergence(distances, fading)
 
 
 @chapter.claim(
@@ -64,17 +62,15 @@ def many_linear_convergence(distances: dict[str, Tensor], fading: Tensor) -> Evi
 )
 def many_rate(
     distributions: dict[int, GaussianMixtures], runs: dict[int, Run], seed: int
-) -> Evidence:
-    evidence = predicted_rates({f"c = {c}": run for c, run in runs.items()})
+) -> Checks:
+    yield from predicted_rates({f"c = {c}": run for c, run in runs.items()})
     wide = GaussianMixtures(21, 11)  # here the package finds ℓ without forming the matrix
-    bounds = [_smoothness(tasks, seed) for tasks in (*distributions.values(), wide)]
-    bounds += same_loss(4, seed)
-    steps = [
-        Comparison(f"steps for c = {c}, against c = 2", run.steps, "<", runs[2].steps)
-        for c, run in runs.items()
-        if c > 2 and 2 in runs
-    ]
-    return replace(evidence, comparisons=[*evidence.comparisons, *bounds, *steps])
+    for tasks in (*distributions.values(), wide):
+        yield _smoothness(tasks, seed)
+    yield from same_loss(4, seed)
+    for c, run in runs.items():
+        if c > 2 and 2 in runs:
+            yield Comparison(f"steps for c = {c}, against c = 2", run.steps, "<", runs[2].steps)
 
 
 @chapter.claim(
@@ -86,20 +82,14 @@ def many_rate(
     "rounding alone. At c = 4 and N = 6, where a class is often absent, so do the formula, the "
     "literal layer and the reduced model.",
 )
-def embeddings_agree(binary: Tensor, one_hot: Tensor, doubled: Tensor, seed: int) -> Evidence:
+def embeddings_agree(binary: Tensor, one_hot: Tensor, doubled: Tensor, seed: int) -> Checks:
+    yield exact("largest difference", (binary - one_hot).abs().max())
+    yield Control(exact("2W in the one-hot form", (binary - doubled).abs().max()))
     d, c, N = 5, 4, 6
     batch = GaussianMixtures(d, c).sample(prompts=200, prompt_length=N, queries=2, seed=seed)
     W = torch.randn(d, d, generator=torch.Generator().manual_seed(seed)).double()
     S = torch.eye(c).double()[batch.labels].mT @ batch.examples / N
     formula = (S @ W @ batch.queries.mT).mT.softmax(-1)
-    many = [
-        exact(
-            f"largest difference from softmax(SWq), {name}",
-            (predict(form(dim=d, classes=c, weight=W), batch) - formula).abs().max(),
-        )
-        for name, form in {"literal": LinearAttention, "reduced": OneLayerTransformer}.items()
-    ]
-    return Evidence(
-        comparisons=[exact("largest difference", (binary - one_hot).abs().max()), *many],
-        controls=[exact("2W in the one-hot form", (binary - doubled).abs().max())],
-    )
+    for name, form in {"literal": LinearAttention, "reduced": OneLayerTransformer}.items():
+        found = predict(form(dim=d, classes=c, weight=W), batch)
+        yield exact(f"largest difference from softmax(SWq), {name}", (found - formula).abs().max())

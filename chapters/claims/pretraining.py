@@ -1,14 +1,14 @@
 """Claims of the chapter on how much pre-training a model needs."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
 from torch import Tensor
 
 from iccl import Estimate
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
+from ._deep import below, ratio
 
 chapter = Chapter("pretraining")
 
@@ -18,10 +18,8 @@ LAYER, ENCODER, RULE, LDA = "one-layer", "encoder", "pool's Bayes rule", "LDA gi
 DRAWN = {"own": 0.977, "new": 0.79}  # read off Frei and Vardi's plot, at d = 1000 and R = d^0.3
 
 
-def _ratio(top: Tensor, bottom: Tensor) -> Estimate:
-    """The ratio of two means over the same prompts."""
-    ratio = float(top.mean() / bottom.mean())
-    return Estimate.of((top - ratio * bottom) / bottom.mean()) + ratio
+def _within(allowance: float, because: str) -> dict[str, Any]:
+    return {"allowance": allowance, "because": because}
 
 
 def _need_encoders(new: Distances) -> None:
@@ -34,15 +32,14 @@ def _need_encoders(new: Distances) -> None:
     statement="For two classes, Λ = I and N = 100, tr(H⁻¹V) is about d², the number of weights.",
     prediction="At d = 2, 4 and 6, with drawn labels, tr(H⁻¹V)/d² is 1 to within 0.05.",
 )
-def trace(traces: dict[int, Estimate]) -> Evidence:
-    because = "the layer is not exactly well specified at a finite N"
+def trace(traces: dict[int, Estimate]) -> Checks:
+    slack = _within(0.05, "the layer is not exactly well specified at a finite N")
     found = {
-        d: Comparison(f"over d², at d = {d}", one / d**2, "=", 1, allowance=0.05, because=because)
-        for d, one in traces.items()
+        d: Comparison(f"over d², at d = {d}", traces[d] / d**2, "=", 1, **slack) for d in traces
     }
+    yield from found.values()
     d = max(found)
-    control = found[d].against("d(d + 1)/2, as for a symmetric W", (d + 1) / (2 * d))
-    return Evidence(comparisons=list(found.values()), controls=[control])
+    yield Control(found[d].against("d(d + 1)/2, as for a symmetric W", (d + 1) / (2 * d)))
 
 
 @chapter.claim(
@@ -53,27 +50,21 @@ def trace(traces: dict[int, Estimate]) -> Evidence:
     prediction="At N = 100 and d = 2, 4 and 6, the measured excess over the predicted is 1 at "
     "T = 1,600 d², for each d and on average over them. That average is above 1 at T = 25 d².",
 )
-def excess(excesses: dict[int, dict[int, Estimate]], traces: dict[int, Estimate]) -> Evidence:
-    def ratios(pick: Callable[..., int]) -> dict[int, Estimate]:
-        sizes = {d: pick(by_size) for d, by_size in excesses.items()}
-        return {d: excesses[d][T] * (2 * T) / traces[d] for d, T in sizes.items()}
+def excess(excesses: dict[int, dict[int, Estimate]], traces: dict[int, Estimate]) -> Checks:
+    def over_predicted(d: int, T: int) -> Estimate:
+        return excesses[d][T] * (2 * T) / traces[d]
 
-    def average(found: dict[int, Estimate]) -> Estimate:
-        return sum(found.values(), Estimate(0, 0)) / len(found)
-
-    def is_one(name: str, ratio: Estimate) -> Comparison:
-        return Comparison(name, ratio, "=", 1, allowance=0.05, because="the term in 1/T²")
-
-    late = ratios(max)
-    main = is_one("measured over predicted at the largest T, on average", average(late))
-    return Evidence(
-        comparisons=[
-            main,
-            *(is_one(f"the same at d = {d}", ratio) for d, ratio in late.items()),
-            Comparison("the average at the smallest T", average(ratios(min)), ">", 1),
-        ],
-        controls=[main.against("tr(H⁻¹V)/T", 2), main.against("tr(H⁻¹V)/4T", 0.5)],
-    )
+    early = [over_predicted(d, min(by_size)) for d, by_size in excesses.items()]
+    late = [over_predicted(d, max(by_size)) for d, by_size in excesses.items()]
+    slack = _within(0.05, "the term in 1/T²")
+    name = "measured over predicted at the largest T, on average"
+    main = Comparison(name, sum(late) / len(late), "=", 1, **slack)
+    yield main
+    for d, found in zip(excesses, late, strict=True):
+        yield Comparison(f"the same at d = {d}", found, "=", 1, **slack)
+    yield Comparison("the average at the smallest T", sum(early) / len(early), ">", 1)
+    yield Control(main.against("tr(H⁻¹V)/T", 2))
+    yield Control(main.against("tr(H⁻¹V)/4T", 0.5))
 
 
 @chapter.claim(
@@ -86,25 +77,16 @@ def excess(excesses: dict[int, dict[int, Estimate]], traces: dict[int, Estimate]
     "K = 4,096, and at K = 1 is over 1.3 times that. On each pool of K ≥ 16 its error is above "
     "that of LDA given Λ.",
 )
-def layer(seen: Distances, new: Distances) -> Evidence:
-    def relative(K: int) -> Estimate:
-        return _ratio(new[K][LAYER], new[4096][LAYER])
-
-    def enough(name: str, K: int) -> Comparison:
-        return Comparison(name, relative(K), "=", 1, allowance=0.05, because="the pool is finite")
-
-    return Evidence(
-        comparisons=[
-            *(enough(f"new tasks, K = {K} over K = 4096", K) for K in (64, 256, 1024)),
-            Comparison("new tasks, K = 1 over K = 4096", relative(1), ">", 1.3),
-            *(
-                Comparison(f"seen tasks, over LDA, K = {K}", _ratio(e[LAYER], e[LDA]), ">", 1)
-                for K, e in seen.items()
-                if K >= 16
-            ),
-        ],
-        controls=[enough("one task is enough", 1)],
-    )
+def layer(seen: Distances, new: Distances) -> Checks:
+    relative = {K: ratio(new[K][LAYER], new[4096][LAYER]) for K in (1, 64, 256, 1024)}
+    slack = _within(0.05, "the pool is finite")
+    for K in (64, 256, 1024):
+        yield Comparison(f"new tasks, K = {K} over K = 4096", relative[K], "=", 1, **slack)
+    yield Comparison("new tasks, K = 1 over K = 4096", relative[1], ">", 1.3)
+    for K, e in seen.items():
+        if K >= 16:
+            yield Comparison(f"seen tasks, over LDA, K = {K}", ratio(e[LAYER], e[LDA]), ">", 1)
+    yield Control(Comparison("one task is enough", relative[1], "=", 1, **slack))
 
 
 @chapter.claim(
@@ -116,25 +98,19 @@ def layer(seen: Distances, new: Distances) -> Evidence:
     "given Λ. On new tasks it is within 15% of that of the pool's rule. At K = 1 and 4 its answers "
     "to new tasks are nearer to that rule's than to LDA's.",
 )
-def memorises(seen: Distances, new: Distances, apart: Distances) -> Evidence:
+def memorises(seen: Distances, new: Distances, apart: Distances) -> Checks:
     _need_encoders(new)
 
-    def like(name: str, K: int) -> Comparison:
-        ratio = _ratio(new[K][ENCODER], new[K][RULE])
-        because = "the encoder is never trained on these prompts"
-        return Comparison(name, ratio, "=", 1, allowance=0.15, because=because)
+    def like_the_rule(name: str, K: int) -> Comparison:
+        slack = _within(0.15, "the encoder is never trained on these prompts")
+        return Comparison(name, ratio(new[K][ENCODER], new[K][RULE]), "=", 1, **slack)
 
-    comparisons = []
     for K in (1, 4, 16):
-        ratio = _ratio(seen[K][ENCODER], seen[K][LDA])
-        comparisons += [
-            Comparison(f"seen tasks, over LDA, K = {K}", ratio, "<", 0.5),
-            like(f"new tasks, over the pool's rule, K = {K}", K),
-        ]
+        yield below(f"seen tasks, over LDA, K = {K}", seen[K][ENCODER], seen[K][LDA], 0.5)
+        yield like_the_rule(f"new tasks, over the pool's rule, K = {K}", K)
     for K in (1, 4):
-        ratio = _ratio(apart[K][RULE], apart[K][LDA])
-        comparisons.append(Comparison(f"distance to the rule over LDA, K = {K}", ratio, "<", 1))
-    return Evidence(comparisons=comparisons, controls=[like("the same at K = 256", 256)])
+        yield below(f"distance to the rule over LDA, K = {K}", apart[K][RULE], apart[K][LDA])
+    yield Control(like_the_rule("the same at K = 256", 256))
 
 
 @chapter.claim(
@@ -146,23 +122,21 @@ def memorises(seen: Distances, new: Distances, apart: Distances) -> Evidence:
     "and below it on new tasks, where its answers are nearer to LDA's than to the rule's. At the "
     "last two, its error on new tasks is within 10% of that of LDA given Λ.",
 )
-def generalises(seen: Distances, new: Distances, apart: Distances) -> Evidence:
+def generalises(seen: Distances, new: Distances, apart: Distances) -> Checks:
     _need_encoders(new)
 
-    def like(name: str, K: int) -> Comparison:
-        ratio = _ratio(new[K][ENCODER], new[K][LDA])
-        because = "training is short, and LDA is not the best rule for 20 examples"
-        return Comparison(name, ratio, "=", 1, allowance=0.1, because=because)
+    def like_lda(name: str, K: int) -> Comparison:
+        slack = _within(0.1, "training is short, and LDA is not the best rule for 20 examples")
+        return Comparison(name, ratio(new[K][ENCODER], new[K][LDA]), "=", 1, **slack)
 
-    comparisons = [like(f"new tasks, over LDA, K = {K}", K) for K in (1024, 4096)]
+    for K in (1024, 4096):
+        yield like_lda(f"new tasks, over LDA, K = {K}", K)
     for K in (256, 1024, 4096):
-        ratios = {
-            "seen tasks, the rule over the encoder": _ratio(seen[K][RULE], seen[K][ENCODER]),
-            "new tasks, the encoder over the rule": _ratio(new[K][ENCODER], new[K][RULE]),
-            "distance to LDA over the rule": _ratio(apart[K][LDA], apart[K][RULE]),
-        }
-        comparisons += [Comparison(f"{name}, K = {K}", r, "<", 1) for name, r in ratios.items()]
-    return Evidence(comparisons=comparisons, controls=[like("16 tasks are enough", 16)])
+        own = seen[K]
+        yield below(f"seen tasks, the rule over the encoder, K = {K}", own[RULE], own[ENCODER])
+        yield below(f"new tasks, the encoder over the rule, K = {K}", new[K][ENCODER], new[K][RULE])
+        yield below(f"distance to LDA over the rule, K = {K}", apart[K][LDA], apart[K][RULE])
+    yield Control(like_lda("16 tasks are enough", 16))
 
 
 @chapter.claim(
@@ -176,20 +150,15 @@ def generalises(seen: Distances, new: Distances, apart: Distances) -> Evidence:
     revised="The range starts at d = 100 because the run showed the formula too low for the "
     "trained layer at d = 10 and 30.",
 )
-def two_accuracies(accuracies: Accuracies, formula: dict) -> Evidence:
-    because = "the margin is not exactly normal, nor the trained W exactly symmetric"
-    found = {
-        (name, power, d, kind): Comparison(
-            f"{name}, R = d^{power}, d = {d}: {kind}", one, "=", predicted, allowance=0.01,
-            because=because,
-        )
-        for (name, power, d), pair in accuracies.items()
-        for kind, one, predicted in zip(DRAWN, pair, formula[name, power, d], strict=True)
-        if d >= 100
-    }  # fmt: skip
-    plain = formula["W = I", 0.1, 100][0]
-    control = found["trained", 0.1, 100, "own"].against("s = 1 for the trained layer", plain)
-    return Evidence(comparisons=list(found.values()), controls=[control])
+def two_accuracies(accuracies: Accuracies, formula: dict) -> Checks:
+    slack = _within(0.01, "the margin is not exactly normal, nor the trained W exactly symmetric")
+    for (name, power, d), pair in accuracies.items():
+        for kind, one, predicted in zip(DRAWN, pair, formula[name, power, d], strict=True):
+            if d >= 100:
+                label = f"{name}, R = d^{power}, d = {d}: {kind}"
+                yield Comparison(label, one, "=", predicted, **slack)
+    trained, plain = accuracies["trained", 0.1, 100][0], formula["W = I", 0.1, 100][0]
+    yield Control(Comparison("s = 1 for the trained layer", trained, "=", plain, **slack))
 
 
 @chapter.claim(
@@ -203,22 +172,14 @@ def two_accuracies(accuracies: Accuracies, formula: dict) -> Evidence:
     revised="On 400 prompts, one seed of three did not clear 0.78 by five standard errors; the "
     "threshold is the same, and the test now has 1,280 prompts and no drawn queries.",
 )
-def benign(accuracies: Accuracies) -> Evidence:
-    comparisons = []
+def benign(accuracies: Accuracies) -> Checks:
+    read = _within(0.01, "the value is read off a plot, whose examples were scaled to unit length")
+    bar = _within(0.016, "the plot's error bar")
     for name in ("trained", "W = I"):
         own, new = accuracies[name, 0.3, 1000]
-        plotted = Comparison(
-            f"{name}: own labels, against the plot", own, "=", DRAWN["own"], allowance=0.01,
-            because="the value is read off a plot, whose examples were scaled to unit length",
-        )  # fmt: skip
-        comparisons += [
-            plotted,
-            replace(
-                plotted, name=f"{name}: new labels, against the plot", measured=new, stderr=0,
-                expected=DRAWN["new"], allowance=0.016, because="the plot's error bar",
-            ),
-            Comparison(f"{name}: own labels", own, ">", 0.95),
-            Comparison(f"{name}: new labels", new, ">", 0.78),
-        ]  # fmt: skip
-    control = comparisons[0].against("half of the flipped labels are fitted", 0.9)
-    return Evidence(comparisons=comparisons, controls=[control])
+        yield Comparison(f"{name}: own labels, against the plot", own, "=", DRAWN["own"], **read)
+        yield Comparison(f"{name}: new labels, against the plot", new, "=", DRAWN["new"], **bar)
+        yield Comparison(f"{name}: own labels", own, ">", 0.95)
+        yield Comparison(f"{name}: new labels", new, ">", 0.78)
+    own, _ = accuracies["trained", 0.3, 1000]
+    yield Control(Comparison("half of the flipped labels are fitted", own, "=", 0.9, **read))

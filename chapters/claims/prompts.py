@@ -5,30 +5,29 @@ from itertools import combinations_with_replacement
 import torch
 
 from iccl import Estimate, FixedTask, GaussianMixtures
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter
+from .._chapter import Chapter, Checks, Control
+from ._comparisons import throughout
 from ._laws import is_white
 from ._slopes import Errors, levels_off, root_law
 
 chapter = Chapter("prompts")
 
 
-def _unbiased(task: FixedTask, seed: int) -> list[Comparison]:
+def _unbiased(task: FixedTask, seed: int) -> Checks:
     """The mean of Λ̂ against Λ, on prompts so short that its divisor matters."""
     size = {"prompts": 10_000, "prompt_length": 3 * task.classes, "seed": seed}
     routes = {
         "whole prompts": task.sample(**size).summarise(extras=["scatter"]),
         "drawn scatters": task.sample_summary(**size, extras=["scatter"]),
     }
-    found = []
     for name, batch in routes.items():
         freedom = batch.counts.sum(1) - (batch.counts > 0).sum(1)
         for i, j in combinations_with_replacement(range(task.dim), 2):
             entry = Estimate.of(batch.extra("scatter")[:, i, j] / freedom)
             label = f"estimate of Λ, entry {i + 1}{j + 1}, {name}"
-            found.append(Comparison(label, entry, "=", task.covariance[i, j]))
-    return found
+            yield Comparison(label, entry, "=", task.covariance[i, j])
 
 
 @chapter.claim(
@@ -39,18 +38,12 @@ def _unbiased(task: FixedTask, seed: int) -> list[Comparison]:
     prediction="On 100,000 drawn queries at each Δ, with noise of correlation 0.8, the share "
     "classified correctly is Φ(Δ/2).",
 )
-def bayes_accuracy(accuracy: dict[str, dict[float, Estimate]]) -> Evidence:
-    best, plain = accuracy["Bayes rule"], accuracy["nearest mean"]
-    predicted = {gap: float(torch.special.ndtr(torch.tensor(gap / 2))) for gap in best}
-    return Evidence(
-        comparisons=[
-            Comparison(f"accuracy at Δ = {gap}", best[gap], "=", predicted[gap]) for gap in best
-        ],
-        controls=[
-            Comparison(f"the nearest mean in plain distance, Δ = {gap}", one, "=", predicted[gap])
-            for gap, one in plain.items()
-        ],
-    )
+def bayes_accuracy(accuracy: dict[str, dict[float, Estimate]]) -> Checks:
+    for gap, best in accuracy["Bayes rule"].items():
+        predicted = torch.special.ndtr(torch.tensor(gap / 2))
+        yield Comparison(f"accuracy at Δ = {gap}", best, "=", predicted)
+        name = f"the nearest mean in plain distance, Δ = {gap}"
+        yield Control(Comparison(name, accuracy["nearest mean"][gap], "=", predicted))
 
 
 @chapter.claim(
@@ -62,20 +55,17 @@ def bayes_accuracy(accuracy: dict[str, dict[float, Estimate]]) -> Evidence:
     "−0.1 for the wrong Λ. Estimating Λ raises the error at every M. On six examples of the "
     "opening task, the estimate averages to Λ.",
 )
-def plug_in_rate(
-    tasks: GaussianMixtures, errors: Errors, one_task: FixedTask, seed: int
-) -> Evidence:
+def plug_in_rate(tasks: GaussianMixtures, errors: Errors, one_task: FixedTask, seed: int) -> Checks:
     given, estimated, told = (
         root_law(f"slope, {name}", errors[name])
         for name in ("LDA given Λ", "LDA estimated", "LDA told Λ = I")
     )
-    wrong = [] if is_white(tasks) else [told]
-    cost = min(
-        (errors["LDA estimated"][M] / error for M, error in errors["LDA given Λ"].items()),
-        key=lambda ratio: (ratio.mean - 1) / ratio.stderr,
-    )
-    dearer = Comparison("error with Λ estimated over given, at the closest M", cost, ">", 1)
-    return Evidence(
-        comparisons=[given, estimated, *map(levels_off, wrong), dearer, *_unbiased(one_task, seed)],
-        controls=[*wrong, given.against("slope −1", -1)],
-    )
+    yield given
+    yield estimated
+    if not is_white(tasks):
+        yield levels_off(told)
+        yield Control(told)
+    costs = {M: errors["LDA estimated"][M] / error for M, error in errors["LDA given Λ"].items()}
+    yield throughout("error with Λ estimated over given", costs, ">", 1)
+    yield from _unbiased(one_task, seed)
+    yield Control(given.against("slope −1", -1))

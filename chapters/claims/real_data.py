@@ -1,15 +1,13 @@
 """Claims of the chapter on real data. Standard errors are over episodes from fixed data sets."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from iccl import Estimate
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
 from ..episodes import Episodes
-from ._tightest import tightest
+from ._comparisons import hardest
 
 chapter = Chapter("real-data")
 
@@ -47,17 +45,12 @@ def overconfidence(answer: Answer) -> np.ndarray:
     prediction="With the covariance of the digits 0 to 4, shrunk half way, the paired gain in "
     "accuracy over 600 episodes of the digits 5 to 9 is positive at 5 and at 20 examples a class.",
 )
-def repair(paired: dict[int, ByMethod]) -> Evidence:
-    def gains(name: str, rule: str) -> list[Comparison]:
-        return [
-            Comparison(f"{name} at {shots} a class", Estimate.of(f[rule] - f[PAPER]), ">", 0)
-            for shots, f in paired.items()
-        ]
-
-    return Evidence(
-        comparisons=gains("gain", TWO_STEP),
-        controls=gains("the intercept with the wrong sign,", "flipped"),
-    )
+def repair(paired: dict[int, ByMethod]) -> Checks:
+    for shots, found in paired.items():
+        gain, flipped = (Estimate.of(found[rule] - found[PAPER]) for rule in (TWO_STEP, "flipped"))
+        yield Comparison(f"gain at {shots} a class", gain, ">", 0)
+        name = f"the intercept with the wrong sign, at {shots} a class"
+        yield Control(Comparison(name, flipped, ">", 0))
 
 
 @chapter.claim(
@@ -71,24 +64,20 @@ def repair(paired: dict[int, ByMethod]) -> Evidence:
     "accurate on the digits 5 to 9. Each rule's accuracy peaks at a shrinkage under ½ on the old "
     "digits, and of ½ or more on the new.",
 )
-def transfer(curves: Curves, swapped: Curves, tests: dict[str, Episodes]) -> Evidence:
-    def gains(found: Curves, label: str = "") -> Iterator[Comparison]:
-        for name, side in SIDES.items():
-            gain = Estimate.of(found[name][0.01][TWO_STEP] - curves[name][1.0][TWO_STEP])
-            yield Comparison(f"gain on the digits {tests[name].title}{label}", gain, side, 0)
+def transfer(curves: Curves, swapped: Curves, tests: dict[str, Episodes]) -> Checks:
+    def gain(found: Curves, name: str, label: str = "") -> Comparison:
+        gap = Estimate.of(found[name][0.01][TWO_STEP] - curves[name][1.0][TWO_STEP])
+        return Comparison(f"gain on the digits {tests[name].title}{label}", gap, SIDES[name], 0)
 
     def peak(name: str, rule: str, side: str) -> Comparison:
         best = max(curves[name], key=lambda gamma: curves[name][gamma][rule].mean())
         return Comparison(f"best shrinkage on {tests[name].title}, {rule}", best, side, 0.5)
 
-    peaks = [
-        tightest(peak(name, rule, side) for rule in RULES)
-        for name, side in {"held-out half": "<", "digits": ">="}.items()
-    ]
-    return Evidence(
-        comparisons=[*gains(curves), *peaks],
-        controls=list(gains(swapped, f", with the covariance of {tests['digits'].title}")),
-    )
+    for name in SIDES:
+        yield gain(curves, name)
+        yield Control(gain(swapped, name, f", with the covariance of {tests['digits'].title}"))
+    yield hardest(peak("held-out half", rule, "<") for rule in RULES)
+    yield hardest(peak("digits", rule, ">=") for rule in RULES)
 
 
 @chapter.claim(
@@ -100,7 +89,7 @@ def transfer(curves: Curves, swapped: Curves, tests: dict[str, Episodes]) -> Evi
     "two-step repair leads the paper's rule on wine, and on breast cancer the two tie at every "
     "length. Every method is more accurate at 20 than at 1.",
 )
-def contest(answers: Answers) -> Evidence:
+def contest(answers: Answers) -> Checks:
     needs({1, 20} <= answers["digits"].keys(), "both 1 and 20 examples a class")
 
     def lead(name: str, shots: int, ahead: str, behind: str, side: str) -> Comparison:
@@ -108,29 +97,20 @@ def contest(answers: Answers) -> Evidence:
         gap = Estimate.of(accuracy(found[ahead]) - accuracy(found[behind]))
         return Comparison(f"{name}, {shots} a class: {ahead} minus {behind}", gap, side, 0)
 
-    comparisons = [tightest(lead("digits", 20, "shrinkage LDA", rule, ">") for rule in RULES)] + [
-        tightest(lead("digits", shots, rule, "nearest centroid", "<=") for rule in RULES)
-        for shots in answers["digits"]
-        if shots <= 5
-    ]
+    def rise(name: str, method: str) -> Comparison:
+        first, last = (Estimate.of(accuracy(answers[name][shots][method])) for shots in (1, 20))
+        return Comparison(f"{name}: rise from 1 to 20, {method}", last - first, ">", 0)
+
+    yield hardest(lead("digits", 20, "shrinkage LDA", rule, ">") for rule in RULES)
+    for shots in answers["digits"]:
+        if shots <= 5:
+            yield hardest(lead("digits", shots, rule, "nearest centroid", "<=") for rule in RULES)
     if "wine" in answers:
-        comparisons.append(lead("wine", 20, TWO_STEP, PAPER, ">"))
+        yield lead("wine", 20, TWO_STEP, PAPER, ">")
     if (name := "breast cancer") in answers:
-        comparisons.append(tightest(lead(name, n, TWO_STEP, PAPER, "=") for n in answers[name]))
-    rises = (
-        Comparison(
-            f"{name}: rise from 1 to 20, {method}",
-            Estimate.of(accuracy(rounds[20][method])) - Estimate.of(accuracy(first)),
-            ">",
-            0,
-        )
-        for name, rounds in answers.items()
-        for method, first in rounds[1].items()
-    )
-    return Evidence(
-        comparisons=[*comparisons, tightest(rises)],
-        controls=[lead("digits", 20, "shrinkage LDA", "nearest centroid", "<=")],
-    )
+        yield hardest(lead(name, shots, TWO_STEP, PAPER, "=") for shots in answers[name])
+    yield hardest(rise(name, method) for name in answers for method in answers[name][1])
+    yield Control(lead("digits", 20, "shrinkage LDA", "nearest centroid", "<="))
 
 
 @chapter.claim(
@@ -141,30 +121,23 @@ def contest(answers: Answers) -> Evidence:
     prediction="Each rule's mean confidence exceeds its accuracy at 1 and at 5 examples a class. "
     "Its excess at 5 and at 20 is below that at 1, where its confidence is over 0.9.",
 )
-def calibration(answers: Answers, new: Episodes) -> Evidence:
+def calibration(answers: Answers, new: Episodes) -> Checks:
     needs({1, 20} <= answers["digits"].keys(), "both 1 and 20 examples a class")
-    comparisons = []
     for name, rounds in answers.items():
         excess = {(n, r): Estimate.of(overconfidence(rounds[n][r])) for n in rounds for r in RULES}
-        sureness = {rule: Estimate.of(confidence(rounds[1][rule])) for rule in RULES}
-        comparisons += [
-            tightest(
-                Comparison(f"{name}: excess at {n}, {rule}", found, ">", 0)
-                for (n, rule), found in excess.items()
-                if n <= 5
-            ),
-            tightest(
-                Comparison(f"{name}: excess at {n} against 1, {rule}", found, "<", excess[1, rule])
-                for (n, rule), found in excess.items()
-                if n > 1
-            ),
-            tightest(
-                Comparison(f"{name}: confidence at 1, {rule}", found, ">", 0.9)
-                for rule, found in sureness.items()
-            ),
-        ]
+        yield hardest(
+            Comparison(f"{name}: excess at {n}, {rule}", found, ">", 0)
+            for (n, rule), found in excess.items()
+            if n <= 5
+        )
+        yield hardest(
+            Comparison(f"{name}: excess at {n} against 1, {rule}", found, "<", excess[1, rule])
+            for (n, rule), found in excess.items()
+            if n > 1
+        )
+        sure = {rule: Estimate.of(confidence(rounds[1][rule])) for rule in RULES}
+        yield hardest(Comparison(f"{name}: confidence at 1, {r}", sure[r], ">", 0.9) for r in RULES)
     probabilities, truth = answers["digits"][1][TWO_STEP]
     tempered = probabilities ** (1 / new.dim)
     modest = Estimate.of(overconfidence((tempered / tempered.sum(-1, keepdims=True), truth)))
-    control = Comparison("two steps with logits divided by d, digits", modest, ">", 0)
-    return Evidence(comparisons=comparisons, controls=[control])
+    yield Control(Comparison("two steps with logits divided by d, digits", modest, ">", 0))

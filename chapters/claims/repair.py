@@ -1,17 +1,16 @@
 """Claims of the chapter on removing the equal-norm assumption."""
 
-import math
 from typing import Any
 
 from torch.nn.utils import parameters_to_vector
 
 from iccl import Estimate
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 from iccl.repair import OneLayerRepair
 
-from .._chapter import Chapter, needs
-from ._slopes import BECAUSE_KAPPA, Errors, next_term
-from ._tightest import tightest
+from .._chapter import Chapter, Checks, Control, needs
+from ._comparisons import between, hardest
+from ._slopes import Errors, root_constant
 
 chapter = Chapter("repair")
 
@@ -34,21 +33,15 @@ def impossible(
     paper: Estimate,
     paper_on_equal: Estimate,
     planes: dict[float, tuple[Any, Any, Any, dict[str, Estimate]]],
-) -> Evidence:
+) -> Checks:
     def in_the_plane(name: str, ratio: float, side: str) -> Comparison:
         return Comparison(f"{name}, at the ratio {ratio:g}", planes[ratio][-1][name], side, 0.05)
 
-    return Evidence(
-        comparisons=[
-            Comparison("error of the trained model", paper, ">", 0.12),
-            in_the_plane("transformer", min(planes), "<"),
-            in_the_plane("transformer", max(planes), ">"),
-            tightest(in_the_plane(name, ratio, "<") for name in REPAIRS for ratio in planes),
-        ],
-        controls=[
-            Comparison("the same training on equal norms", paper_on_equal, ">", 0.12),
-        ],
-    )
+    yield Comparison("error of the trained model", paper, ">", 0.12)
+    yield in_the_plane("transformer", min(planes), "<")
+    yield in_the_plane("transformer", max(planes), ">")
+    yield hardest(in_the_plane(name, ratio, "<") for name in REPAIRS for ratio in planes)
+    yield Control(Comparison("the same training on equal norms", paper_on_equal, ">", 0.12))
 
 
 @chapter.claim(
@@ -60,20 +53,15 @@ def impossible(
     "classes, the error on fresh prompts is under 0.015. The weights are within 5% of "
     "W = cΛ⁻¹, A = −cΛ⁻¹/2, and have the same error.",
 )
-def descent(path: dict[int, Scored], limit: Scored, paper: Estimate) -> Evidence:
+def descent(path: dict[int, Scored], limit: Scored, paper: Estimate) -> Checks:
     steps = max(path)
     (model, error), (goal, least) = path[steps], limit
+    yield Comparison(f"error after {steps:,} steps", error, "<", 0.015)
+    yield Comparison("the same against the limit weights' error", error, "=", least)
     found, wanted = (parameters_to_vector(one.parameters()).detach() for one in (model, goal))
-    return Evidence(
-        comparisons=[
-            Comparison(f"error after {steps:,} steps", error, "<", 0.015),
-            Comparison("the same against the limit weights' error", error, "=", least),
-            Comparison(
-                "relative distance to the limit", (found - wanted).norm() / wanted.norm(), "<", 0.05
-            ),
-        ],
-        controls=[Comparison("error of the paper's model, trained", paper, "<", 0.015)],
-    )
+    distance = (found - wanted).norm() / wanted.norm()
+    yield Comparison("relative distance to the limit", distance, "<", 0.05)
+    yield Control(Comparison("error of the paper's model, trained", paper, "<", 0.015))
 
 
 @chapter.claim(
@@ -86,34 +74,20 @@ def descent(path: dict[int, Scored], limit: Scored, paper: Estimate) -> Evidence
     "error equals the predicted B. The card shows the nearest miss. The scatter multiplies B by "
     "1.15 to 1.3.",
 )
-def rate(ladder: Errors, constants: dict[str, Estimate]) -> Evidence:
+def rate(ladder: Errors, constants: dict[str, Estimate]) -> Checks:
     longest = max(lengths := ladder["by counts"].keys())
     needs({25, 100} <= lengths and longest >= 1600, "M = 25, 100 and one from 1,600 on")
 
     def scaled(name: str, M: int) -> Comparison:
-        B, errors = constants[name], ladder[name]
-        return Comparison(
-            f"√M × error, {name}, M = {M:,}",
-            math.sqrt(M) * errors[M],
-            "=",
-            B,
-            allowance=B.mean * next_term(errors[25], errors[100]) / M,
-            because=BECAUSE_KAPPA,
-        )
+        return root_constant(f"√M × error, {name}, M = {M:,}", ladder[name], M, constants[name])
 
+    for name in constants:
+        yield hardest(scaled(name, M) for M in lengths if M >= 400)
+    counts, lda = constants["by counts"], constants["two steps"]
+    yield from between("B by counts over LDA's", counts / lda, 1.15, 1.3)
     by_length, by_counts = scaled("by length", longest), scaled("by counts", longest)
-    factor = constants["by counts"] / constants["two steps"]
-    return Evidence(
-        comparisons=[
-            *(tightest(scaled(name, M) for M in lengths if M >= 400) for name in constants),
-            Comparison("B by counts over LDA's, from below", factor, ">", 1.15),
-            Comparison("B by counts over LDA's, from above", factor, "<", 1.3),
-        ],
-        controls=[
-            by_length.against("by length, with no count noise", constants["by counts"].mean),
-            by_counts.against("by counts, with no scatter", constants["two steps"].mean),
-        ],
-    )
+    yield Control(by_length.against("by length, with no count noise", counts.mean))
+    yield Control(by_counts.against("by counts, with no scatter", lda.mean))
 
 
 @chapter.claim(
@@ -127,17 +101,11 @@ def rate(ladder: Errors, constants: dict[str, Estimate]) -> Evidence:
 )
 def two_step(
     two_layers: dict[str, dict[str, float]], one_layer: dict[str, float], unmasked: dict[str, float]
-) -> Evidence:
+) -> Checks:
     cases = shown, absent = "every class shown", "a class absent"
     needs(set(cases) <= unmasked.keys(), "prompts that show every class, and prompts that do not")
-    return Evidence(
-        comparisons=[
-            Comparison(f"largest gap, {case}, priors {priors}", gaps[case], "<", 1e-10)
-            for case in cases
-            for priors, gaps in two_layers.items()
-        ],
-        controls=[
-            Comparison(f"one layer for two, {shown}", one_layer[shown], "<", 1e-10),
-            Comparison(f"no mask, {absent}", unmasked[absent], "<", 1e-10),
-        ],
-    )
+    for case in cases:
+        for priors, gaps in two_layers.items():
+            yield Comparison(f"largest gap, {case}, priors {priors}", gaps[case], "<", 1e-10)
+    yield Control(Comparison(f"one layer for two, {shown}", one_layer[shown], "<", 1e-10))
+    yield Control(Comparison(f"no mask, {absent}", unmasked[absent], "<", 1e-10))

@@ -1,21 +1,19 @@
 """Claims of the chapter on many heads and ridge regression."""
 
+from collections.abc import Mapping
+
 from torch import Tensor
 
 from iccl import Run
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 from iccl.papers.ridge_heads import DictionaryTasks
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
 
 chapter = Chapter("ridge-heads")
 
 #: Every token's label in some prompts, by its origin: "model", "ridge" or "truth".
 Labels = dict[str, Tensor]
-
-
-def _heads(run: Run) -> int:
-    return len(run.model.get_parameter("readout"))
 
 
 def _decades(run: Run) -> float:
@@ -47,23 +45,20 @@ def _from_ridge(labels: Labels, tasks: DictionaryTasks) -> Tensor:
 )
 def heads_linear_convergence(
     run: Run, few: Run, share: float, answers: dict[int, Tensor], wanted: Tensor
-) -> Evidence:
+) -> Checks:
     gap = run.history.loss
     # The gap is a square, so rounding in float64 stops it some 30 decades down.
     end = int((gap > 1e-20 * gap[0]).cumprod(0).sum()) - 1
     needs(end >= 4, "four steps or more")
     gains = (gap[end // 2] / gap[end]).log() / (gap[end // 4] / gap[end // 2]).log()
     factors, last = gap[1 : end + 1] / gap[:end], _relative(answers[max(answers)], wanted)
-    return Evidence(
-        comparisons=[
-            Comparison("decades", _decades(run), ">", 6),
-            Comparison("largest factor of a step", factors.max(), "<", 1 - share / 2),
-            Comparison("gain in the second half over that in the second quarter", gains, ">", 1.25),
-            Comparison("size of the first answers", answers[min(answers)].norm(), "=", 0),
-            Comparison("relative error of the last answers", last, "<", 1e-3),
-        ],
-        controls=[Comparison(f"six decades with {_heads(few)} heads", _decades(few), ">", 6)],
-    )
+    yield Comparison("decades", _decades(run), ">", 6)
+    yield Comparison("largest factor of a step", factors.max(), "<", 1 - share / 2)
+    yield Comparison("gain in the second half over that in the second quarter", gains, ">", 1.25)
+    yield Comparison("size of the first answers", answers[min(answers)].norm(), "=", 0)
+    yield Comparison("relative error of the last answers", last, "<", 1e-3)
+    heads = len(few.model.get_parameter("readout"))
+    yield Control(Comparison(f"six decades with {heads} heads", _decades(few), ">", 6))
 
 
 @chapter.claim(
@@ -75,21 +70,16 @@ def heads_linear_convergence(
     prediction="On 200 prompts with N = 8 and m = 20, the literal model is within 0.1% of "
     "scikit-learn's ridge with the penalty mτ, for θ ~ N(0, I) as in training and θ ~ N(1, 4I).",
 )
-def heads_ridge(usual: Labels, shifted: Labels, tasks: DictionaryTasks) -> Evidence:
-    N, comparisons = tasks.prompt_length, []
+def heads_ridge(usual: Labels, shifted: Labels, tasks: DictionaryTasks) -> Checks:
+    N = tasks.prompt_length
     for name, labels in {"as in training": usual, "shifted": shifted}.items():
         copied = _relative(labels["model"][:, :N], labels["truth"][:, :N])
+        yield Comparison(f"relative error in copying the given labels, {name}", copied, "<", 1e-3)
         distance = _from_ridge(labels, tasks)
-        comparisons += [
-            Comparison(f"relative error in copying the given labels, {name}", copied, "<", 1e-3),
-            Comparison(f"relative distance to ridge elsewhere, {name}", distance, "<", 1e-3),
-        ]
+        yield Comparison(f"relative distance to ridge elsewhere, {name}", distance, "<", 1e-3)
     wrong = usual["truth"][:, :N] @ tasks.ridge(penalty=N * tasks.noise_variance).T
     other = _from_ridge(usual | {"ridge": wrong}, tasks)
-    return Evidence(
-        comparisons=comparisons,
-        controls=[Comparison("ridge with the penalty Nτ", other, "<", 1e-3)],
-    )
+    yield Control(Comparison("ridge with the penalty Nτ", other, "<", 1e-3))
 
 
 @chapter.claim(
@@ -104,27 +94,22 @@ def heads_ridge(usual: Labels, shifted: Labels, tasks: DictionaryTasks) -> Evide
 )
 def heads_rank(
     full: dict[int, Tensor], repeated: dict[int, Tensor], conditions: dict[float, dict[int, float]]
-) -> Evidence:
+) -> Checks:
     fewer, N, many = min(full), max(full), max(repeated)
     needs(len(conditions) > 2 and all(conditions.values()), "three deviations, and over N heads")
+    yield Comparison(f"share of full rank with {N} heads", full[N], "=", 1)
+    yield Comparison(f"share of full rank with {fewer} heads", full[fewer], "=", 0)
+    yield Comparison(f"share with a repeated token, with {many} heads", repeated[many], "=", 0)
+    yield Control(Comparison("N − 1 heads are enough", full[fewer], "=", 1))
     scales = sorted(conditions)
     narrow, middle, wide = (conditions[scales[k]] for k in (0, len(scales) // 2, -1))
     low, high = min(middle), max(middle)
     fall = min(each[low] / each[high] for each in conditions.values())
+    yield Comparison("least fall of the condition number with more heads", fall, ">", 30)
     worse = min(narrow[H] / middle[H] for H in middle)
-    short = Comparison(f"share of full rank with {fewer} heads", full[fewer], "=", 0)
-    return Evidence(
-        comparisons=[
-            Comparison(f"share of full rank with {N} heads", full[N], "=", 1),
-            short,
-            Comparison(f"share with a repeated token, with {many} heads", repeated[many], "=", 0),
-            Comparison("least fall of the condition number with more heads", fall, ">", 30),
-            Comparison("narrow start's over the middle one's, least", worse, ">", 1),
-            Comparison("wide start's over it, fewest heads", wide[low] / middle[low], ">", 1),
-            Comparison("wide start's over it, most heads", wide[high] / middle[high], "<", 1),
-        ],
-        controls=[short.against("N − 1 heads are enough", 1)],
-    )
+    yield Comparison("narrow start's over the middle one's, least", worse, ">", 1)
+    yield Comparison("wide start's over it, fewest heads", wide[low] / middle[low], ">", 1)
+    yield Comparison("wide start's over it, most heads", wide[high] / middle[high], "<", 1)
 
 
 @chapter.claim(
@@ -135,16 +120,18 @@ def heads_rank(
     prediction="At N = 8, the smallest gap of any coefficients that share a sign is over 1% of "
     "the gap at the start. One head trained by Adam stays above it, and eight heads go far below.",
 )
-def heads_one(floor: float, by_heads: dict[int, Run]) -> Evidence:
+def heads_one(floor: float, by_heads: dict[int, Run]) -> Checks:
     needs({1, 8} <= by_heads.keys(), "runs with one head and with eight")
     one, eight = by_heads[1].history.loss, by_heads[8].history.loss
-    return Evidence(
-        comparisons=[
-            Comparison("the floor over the gap at the start", floor / one[0], ">", 0.01),
-            Comparison("one head's least gap over the floor", one.min() / floor, ">=", 1),
-        ],
-        controls=[Comparison("the same floor for eight heads", eight.min() / floor, ">=", 1)],
-    )
+    yield Comparison("the floor over the gap at the start", floor / one[0], ">", 0.01)
+    yield Comparison("one head's least gap over the floor", one.min() / floor, ">=", 1)
+    yield Control(Comparison("the same floor for eight heads", eight.min() / floor, ">=", 1))
+
+
+def fewest_heads(gains: Mapping[int, Mapping[int, float]], enough: float) -> dict[int, int]:
+    """The smallest number of heads that gains `enough` decades, at each N where one does."""
+    working = {N: [H for H, gain in each.items() if gain >= enough] for N, each in gains.items()}
+    return {N: min(heads) for N, heads in working.items() if heads}
 
 
 @chapter.claim(
@@ -156,24 +143,18 @@ def heads_one(floor: float, by_heads: dict[int, Run]) -> Evidence:
     "smallest number that works. At N = 32 it is under N.",
     revised="It first named the numbers of heads that work; runs left that too little margin.",
 )
-def heads_needed(gains: dict[int, dict[int, float]], enough: float) -> Evidence:
-    working = {N: [H for H, gain in each.items() if gain >= enough] for N, each in gains.items()}
-    needs(all(working.values()), "a number of heads that works at each length")
-    least = {N: min(each) for N, each in working.items()}
-    grows = [
-        Comparison(f"fewest heads at N = {4 * N}, against N = {N}", least[4 * N], ">", least[N])
-        for N in least
-        if 4 * N in least
-    ]
-    needs(grows, "two lengths, one four times the other")
-    shortest, longest = min(least), max(least)
-    under = Comparison(
-        f"fewest heads at N = {longest}, against N itself", least[longest], "<", longest
-    )
-    return Evidence(
-        comparisons=[*grows, under],
-        controls=[under.against("it less than doubles over all the lengths", 2 * least[shortest])],
-    )
+def heads_needed(gains: dict[int, dict[int, float]], enough: float) -> Checks:
+    least = fewest_heads(gains, enough)
+    needs(least.keys() == gains.keys(), "a number of heads that works at each length")
+    lengths = [N for N in least if 4 * N in least]
+    needs(lengths, "two lengths, one four times the other")
+    for N in lengths:
+        name = f"fewest heads at N = {4 * N}, against N = {N}"
+        yield Comparison(name, least[4 * N], ">", least[N])
+    N = max(least)
+    under = Comparison(f"fewest heads at N = {N}, against N itself", least[N], "<", N)
+    yield under
+    yield Control(under.against("it less than doubles over all the lengths", 2 * least[min(least)]))
 
 
 @chapter.claim(
@@ -187,14 +168,10 @@ def heads_needed(gains: dict[int, dict[int, float]], enough: float) -> Evidence:
 )
 def heads_paper_setting(
     large: DictionaryTasks, large_runs: dict[int, Run], tests: dict[str, Labels]
-) -> Evidence:
-    gaps = {H: run.history.loss / large.least_loss for H, run in large_runs.items()}
-    comparisons = [Comparison("gap over L*", gaps[max(gaps)][-1], "<", 0.01)]
+) -> Checks:
+    gaps = {H: run.history.loss[-1] / large.least_loss for H, run in large_runs.items()}
+    yield Comparison("gap over L*", gaps[max(gaps)], "<", 0.01)
     for name, labels in tests.items():
         error = _from_ridge(labels, large)
-        comparisons.append(Comparison(f"relative distance to ridge, {name}", error, "<", 0.02))
-    few = min(gaps)
-    return Evidence(
-        comparisons=comparisons,
-        controls=[Comparison(f"gap over L* with {few} heads", gaps[few][-1], "<", 0.01)],
-    )
+        yield Comparison(f"relative distance to ridge, {name}", error, "<", 0.02)
+    yield Control(Comparison(f"gap over L* with {min(gaps)} heads", gaps[min(gaps)], "<", 0.01))

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable
 
 from iccl import Estimate
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 
-from .._chapter import Chapter
-from ._leads import SETTING, Rounds, leads, mean_lead, throughout
+from .._chapter import Chapter, Checks, Control
+from ._comparisons import throughout
+from ._leads import SETTING, Rounds, leads, mean_lead
 
 chapter = Chapter("rivals")
 
@@ -22,30 +23,22 @@ chapter = Chapter("rivals")
     caveat="It holds at M = 6 and 12, and on average over longer prompts at 4Λ and 16Λ. At Λ "
     "itself, least squares is slightly ahead on average from M = 50 to 200.",
 )
-def least_squares(rounds: Rounds) -> Evidence:
+def least_squares(rounds: Rounds) -> Checks:
     def over(lengths: Iterable[int], scale: float, form: str = "estimated") -> Estimate:
         return mean_lead(rounds[scale], f"least squares {form}", lengths, "accuracy")
 
     short, long = [M for M in rounds[1] if M <= 12], [M for M in rounds[1] if M >= 25]
-    middle = over([50, 100, 200], 1)
-    comparisons = []
     for s in rounds:
-        comparisons += [
-            Comparison(f"lead at M ≤ 12, noise × {s}", over(short, s), ">", 0),
-            Comparison(
-                f"that, against longer prompts, noise × {s}", over(short, s), ">", over(long, s)
-            ),
-        ]
-    comparisons += [
-        Comparison(f"lead at M ≥ 25, noise × {s}", over(long, s), ">", 0) for s in (4, 16)
-    ]
-    comparisons += [
-        Comparison("least squares is ahead: lead at M = 50 to 200, noise × 1", middle, "<", 0),
-        Comparison("lead at M = 50 to 200, noise × 1", middle, ">", 0, beyond=True),
-    ]
-    informed = over([25, 50], 1, "given Λ")
-    control = Comparison("a lead over least squares given Λ at M = 25 and 50", informed, ">", 0)
-    return Evidence(comparisons=comparisons, controls=[control])
+        early = over(short, s)
+        yield Comparison(f"lead at M ≤ 12, noise × {s}", early, ">", 0)
+        yield Comparison(f"that, against longer prompts, noise × {s}", early, ">", over(long, s))
+    for s in (4, 16):
+        yield Comparison(f"lead at M ≥ 25, noise × {s}", over(long, s), ">", 0)
+    middle = over([50, 100, 200], 1)
+    yield Comparison("least squares is ahead: lead at M = 50 to 200, noise × 1", middle, "<", 0)
+    yield Comparison("lead at M = 50 to 200, noise × 1", middle, ">", 0, beyond=True)
+    given = over([25, 50], 1, "given Λ")
+    yield Control(Comparison("a lead over least squares given Λ at M = 25 and 50", given, ">", 0))
 
 
 @chapter.claim(
@@ -56,26 +49,19 @@ def least_squares(rounds: Rounds) -> Evidence:
     "squares.",
     prediction=f"At every length the accuracies agree, and the errors exceed 0.1. {SETTING}",
 )
-def squared_loss(rounds: Rounds) -> Evidence:
+def squared_loss(rounds: Rounds) -> Checks:
     def level(rival: str, score: str) -> Comparison:
-        return throughout(
-            f"lead in {score} over {rival}",
-            leads(rounds[1], rival, score=score),
-            "=",
-            0,
-            allowance=0.001,
-            because="the square of the two weights' relative sampling error, about 3%",
-        )
+        name, found = f"lead in {score} over {rival}", leads(rounds[1], rival, score=score)
+        because = "the square of the two weights' relative sampling error, about 3%"
+        return throughout(name, found, "=", 0, allowance=0.001, because=because)
 
+    yield level("squared-loss attention", "accuracy")
     forms = [f"least squares {form}" for form in ("given Λ", "learned", "estimated")]
-    stalled = [
-        throughout(f"error of {name}", {M: s.error[name] for M, s in rounds[1].items()}, ">", 0.1)
-        for name in ("squared-loss attention", *forms)
-    ]
-    return Evidence(
-        comparisons=[level("squared-loss attention", "accuracy"), *stalled],
-        controls=[level("squared-loss attention", "error"), level("LDA given Λ", "accuracy")],
-    )
+    for name in ("squared-loss attention", *forms):
+        errors = {M: scores.error[name] for M, scores in rounds[1].items()}
+        yield throughout(f"error of {name}", errors, ">", 0.1)
+    yield Control(level("squared-loss attention", "error"))
+    yield Control(level("LDA given Λ", "accuracy"))
 
 
 @chapter.claim(
@@ -86,7 +72,7 @@ def squared_loss(rounds: Rounds) -> Evidence:
     "the transformer from M = 12 on.",
     prediction=f"The two errors agree, and the transformer's lead is negative. {SETTING}",
 )
-def learned_covariance(rounds: Rounds) -> Evidence:
+def learned_covariance(rounds: Rounds) -> Checks:
     def against_given(name: str) -> Comparison:
         return throughout(
             f"error of {name} minus that of LDA given Λ",
@@ -98,13 +84,9 @@ def learned_covariance(rounds: Rounds) -> Evidence:
             "freedom",
         )
 
-    return Evidence(
-        comparisons=[
-            against_given("LDA learned"),
-            throughout("lead", leads(rounds[1], "LDA learned", 12), "<", 0),
-        ],
-        controls=[against_given("LDA estimated")],
-    )
+    yield against_given("LDA learned")
+    yield throughout("lead", leads(rounds[1], "LDA learned", 12), "<", 0)
+    yield Control(against_given("LDA estimated"))
 
 
 @chapter.claim(
@@ -115,17 +97,15 @@ def learned_covariance(rounds: Rounds) -> Evidence:
     "transformer still has nearly the Bayes rule's accuracy.",
     prediction=f"The leads have these signs, and under 0.005 of accuracy is lost. {SETTING}",
 )
-def noisier_tests(rounds: Rounds) -> Evidence:
-    comparisons = []
+def noisier_tests(rounds: Rounds) -> Checks:
     for s in (4, 16):
         for rival, relation in (("LDA estimated", "<"), ("LDA learned", ">")):
             found = leads(rounds[s], rival, 25)
-            comparisons.append(throughout(f"noise × {s}: lead over {rival}", found, relation, 0))
+            yield throughout(f"noise × {s}: lead over {rival}", found, relation, 0)
         lost = rounds[s][1600].accuracy_gap["Bayes rule", "transformer"]
-        comparisons += [Comparison(f"noise × {s}: accuracy lost at M = 1,600", lost, "<", 0.005)]
+        yield Comparison(f"noise × {s}: accuracy lost at M = 1,600", lost, "<", 0.005)
     error = rounds[16][1600].error["transformer"]
-    control = Comparison("the same bound on total variation, noise × 16", error, "<", 0.005)
-    return Evidence(comparisons=comparisons, controls=[control])
+    yield Control(Comparison("the same bound on total variation, noise × 16", error, "<", 0.005))
 
 
 @chapter.claim(
@@ -136,25 +116,14 @@ def noisier_tests(rounds: Rounds) -> Evidence:
     "16Λ the transformer is further than all three.",
     prediction=f"The mean leads have these signs. {SETTING}",
 )
-def off_the_shelf(fitted: Rounds) -> Evidence:
-    lengths, free, logistic = [12, 25, 50, 100], ["kNN", "SVC"], "logistic regression"
-
-    def ahead(rival: str, s: int, relation: str) -> Comparison:
-        mean = mean_lead(fitted[s], rival, lengths)
-        return Comparison(f"lead over {rival}, noise × {s}", mean, relation, 0)
-
-    def behind_logistic(rival: str) -> Comparison:
+def off_the_shelf(fitted: Rounds) -> Checks:
+    lengths, logistic = [12, 25, 50, 100], "logistic regression"
+    for rival in ("kNN", "SVC"):
+        ahead = mean_lead(fitted[1], rival, lengths)
+        yield Comparison(f"lead over {rival}, noise × 1", ahead, ">", 0)
+        yield Control(Comparison(f"a tie with {rival}", ahead, "=", 0))
         gaps = [fitted[1][M].error_gap[rival, logistic] / len(lengths) for M in lengths]
-        return Comparison(f"{logistic}'s lead over {rival}", sum(gaps), ">", 0)
-
-    return Evidence(
-        comparisons=[
-            *(ahead(rival, 1, ">") for rival in free),
-            *map(behind_logistic, free),
-            *(ahead(rival, 16, "<") for rival in [*free, logistic]),
-        ],
-        controls=[
-            Comparison(f"a tie with {rival}", mean_lead(fitted[1], rival, lengths), "=", 0)
-            for rival in free
-        ],
-    )
+        yield Comparison(f"{logistic}'s lead over {rival}", sum(gaps), ">", 0)
+    for rival in ("kNN", "SVC", logistic):
+        ahead = mean_lead(fitted[16], rival, lengths)
+        yield Comparison(f"lead over {rival}, noise × 16", ahead, "<", 0)

@@ -2,14 +2,14 @@
 
 import math
 from itertools import pairwise
+from typing import Any
 
-import numpy as np
 import torch
-from scipy.stats import binom
 from torch import Tensor
+from torch.distributions import Binomial
 
 from iccl import Estimate
-from iccl.claims import Comparison, Evidence
+from iccl.claims import Comparison
 from iccl.papers.softmax_phases import (
     FeatureAttention,
     FeatureTasks,
@@ -19,9 +19,9 @@ from iccl.papers.softmax_phases import (
     fit,
 )
 
-from .._chapter import Chapter, needs
+from .._chapter import Chapter, Checks, Control, needs
+from ._comparisons import hardest
 from ._exact import exact
-from ._tightest import hardest
 
 chapter = Chapter("softmax-phases")
 
@@ -47,16 +47,13 @@ def _times(times: dict[int, int | None]) -> dict[int, int]:
     prediction="At K = 20, N = 2,000 and η = 2, after 2,500 steps, each feature has over 90% of "
     "its query's attention. Its exact loss is below 0.01.",
 )
-def phases_convergence(runs: dict[str, Trajectory]) -> Evidence:
-    comparisons = []
+def phases_convergence(runs: dict[str, Trajectory]) -> Checks:
     for name, run in runs.items():
-        comparisons += [
-            Comparison(f"{name}: smallest own attention", run.attention[-1].diag().min(), ">", 0.9),
-            Comparison(f"{name}: largest loss", run.losses[-1].max(), "<", 0.01),
-        ]
+        own = run.attention[-1].diag()
+        yield Comparison(f"{name}: smallest own attention", own.min(), ">", 0.9)
+        yield Comparison(f"{name}: largest loss", run.losses[-1].max(), "<", 0.01)
     early = run.losses[len(run.losses) // 4].max()
-    control = Comparison("a quarter of the steps is enough", early, "<", 0.01)
-    return Evidence(comparisons=comparisons, controls=[control])
+    yield Control(Comparison("a quarter of the steps is enough", early, "<", 0.01))
 
 
 @chapter.claim(
@@ -67,32 +64,20 @@ def phases_convergence(runs: dict[str, Trajectory]) -> Evidence:
     "K = 32, A_k moves over twice as fast between them as at the start or the end, and each B_kn "
     "moves 1/(K − 1) as far.",
 )
-def phases_balanced(balanced: dict[int, Trajectory], runs: dict[str, Trajectory]) -> Evidence:
+def phases_balanced(balanced: dict[int, Trajectory], runs: dict[str, Trajectory]) -> Checks:
     def moved(name: str, run: Trajectory, relation: str) -> Comparison:
         row = run.scores[_start(run, "convergence"), 1]
         return exact(name, -row.min() / row[1], relation, 1 / (len(row) - 1))
 
+    for K, run in balanced.items():
+        yield Comparison(f"phases at K = {K}", len(run.phases(feature=1)), "=", 2)
     run = balanced[max(balanced)]
+    yield moved("fall of B_kn over rise of A_k", run, "=")
     speed, turn = run.scores[:, 1, 1].diff(), _start(run, "convergence")
-    return Evidence(
-        comparisons=[
-            *(
-                Comparison(f"phases at K = {K}", len(each.phases(feature=1)), "=", 2)
-                for K, each in balanced.items()
-            ),
-            moved("fall of B_kn over rise of A_k", run, "="),
-            Comparison(
-                "speed of A_k at the boundary over that at the start",
-                speed[turn] / speed[0],
-                ">",
-                2,
-            ),
-            Comparison(
-                "its speed at the boundary over that at the end", speed[turn] / speed[-1], ">", 2
-            ),
-        ],
-        controls=[moved("a rare feature's B_kn barely move", runs["imbalanced"], "<=")],
-    )
+    for when, step in {"start": 0, "end": -1}.items():
+        name = f"speed of A_k at the boundary over that at the {when}"
+        yield Comparison(name, speed[turn] / speed[step], ">", 2)
+    yield Control(moved("a rare feature's B_kn barely move", runs["imbalanced"], "<="))
 
 
 @chapter.claim(
@@ -102,16 +87,13 @@ def phases_balanced(balanced: dict[int, Trajectory], runs: dict[str, Trajectory]
     prediction="At N = 2,000 and η = 2, each doubling of K from 4 to 32 multiplies the steps to a "
     "loss of 0.05 by at most 4.",
 )
-def phases_time(times: dict[int, int | None]) -> Evidence:
+def phases_time(times: dict[int, int | None]) -> Checks:
     steps = _times(times)
     needs(len(steps) > 1 and all(steps.values()), "two or more K that start above the chosen loss")
-    factors = []
     for K, more in pairwise(sorted(steps)):
-        name, growth = f"factor from K = {K} to {more}", more / K
-        factors.append(Comparison(name, steps[more] / steps[K], "<=", growth**2))
-    return Evidence(
-        comparisons=factors, controls=[factors[-1].against("a time of order K^(3/2)", growth**1.5)]
-    )
+        factor, growth = steps[more] / steps[K], more / K
+        yield Comparison(f"factor from K = {K} to {more}", factor, "<=", growth**2)
+    yield Control(Comparison("a time of order K^(3/2)", factor, "<=", growth**1.5))
 
 
 @chapter.claim(
@@ -123,7 +105,7 @@ def phases_time(times: dict[int, int | None]) -> Evidence:
 )
 def phases_clock(
     balanced: dict[int, Trajectory], times: dict[int, int | None], level: float, N: int, eta: float
-) -> Evidence:
+) -> Checks:
     def timed(K: int, loss: float, steps: int) -> Comparison:
         t = float(balanced_time(loss, features=K, step_size=eta))
         # To first order, a relative variance v in the odds changes log r's speed at attention a by
@@ -141,17 +123,15 @@ def phases_clock(
             "1 + ½ log K steps for descent's lag behind the flow",
         )
 
-    comparisons = [timed(K, level, steps) for K, steps in sorted(_times(times).items())]
-    wrong = comparisons[-1].against("the leading term K²/η alone", max(times) ** 2 / eta)
-    comparisons.append(
-        hardest(
-            timed(K, loss, steps)
-            for K, run in balanced.items()
-            for loss in (0.3, 0.15)
-            if (steps := run.time_to(loss, feature=0))
-        )
+    found = [timed(K, level, steps) for K, steps in sorted(_times(times).items())]
+    yield from found
+    yield hardest(
+        timed(K, loss, steps)
+        for K, run in balanced.items()
+        for loss in (0.3, 0.15)
+        if (steps := run.time_to(loss, feature=0))
     )
-    return Evidence(comparisons=comparisons, controls=[wrong])
+    yield Control(found[-1].against("the leading term K²/η alone", max(times) ** 2 / eta))
 
 
 @chapter.claim(
@@ -162,38 +142,24 @@ def phases_clock(
     "passes 0.05 first, at K = 6, 10 and 20. At K = 20 it passes 0.01 over ten times sooner than a "
     "rare feature's, and in under 1.5 times the steps that it takes at K = 6.",
 )
-def phases_dominant(imbalanced: dict[int, Trajectory]) -> Evidence:
+def phases_dominant(imbalanced: dict[int, Trajectory]) -> Checks:
     def steps(K: int, loss: float, feature: int) -> int:
         step = imbalanced[K].time_to(loss, feature=feature)
         needs(step != 0, f"features that start above a loss of {loss}")
         return _reached(step, f"a loss of {loss} at K = {K}")
 
-    few, many = min(imbalanced), max(imbalanced)
-    first, slowing = steps(many, 0.01, 0), steps(many, 0.05, 1) / steps(few, 0.05, 1)
-    return Evidence(
-        comparisons=[
-            *(
-                Comparison(f"phases at K = {K}", len(run.phases(feature=0)), "=", 1)
-                for K, run in imbalanced.items()
-            ),
-            hardest(
-                Comparison(
-                    f"its steps to 0.05 at K = {K}", steps(K, 0.05, 0), "<", steps(K, 0.05, 1)
-                )
-                for K in imbalanced
-            ),
-            Comparison(
-                "a rare feature's steps over its own", steps(many, 0.01, 1) / first, ">", 10
-            ),
-            Comparison(
-                f"its steps at K = {many} over those at {few}",
-                first / steps(few, 0.01, 0),
-                "<",
-                1.5,
-            ),
-        ],
-        controls=[Comparison("a rare feature's time ignores K too", slowing, "<", 1.5)],
+    for K, run in imbalanced.items():
+        yield Comparison(f"phases at K = {K}", len(run.phases(feature=0)), "=", 1)
+    yield hardest(
+        Comparison(f"its steps to 0.05 at K = {K}", steps(K, 0.05, 0), "<", steps(K, 0.05, 1))
+        for K in imbalanced
     )
+    few, many = min(imbalanced), max(imbalanced)
+    first = steps(many, 0.01, 0)
+    yield Comparison("a rare feature's steps over its own", steps(many, 0.01, 1) / first, ">", 10)
+    own, rare = first / steps(few, 0.01, 0), steps(many, 0.05, 1) / steps(few, 0.05, 1)
+    yield Comparison(f"its steps at K = {many} over those at {few}", own, "<", 1.5)
+    yield Control(Comparison("a rare feature's time ignores K too", rare, "<", 1.5))
 
 
 @chapter.claim(
@@ -207,19 +173,24 @@ def phases_dominant(imbalanced: dict[int, Trajectory]) -> Evidence:
     caveat="It holds at K = 10 and 20. At K = 6 our rules, which need not be Huang et al.'s, find "
     "three phases: there is no suppression.",
 )
-def phases_rare(imbalanced: dict[int, Trajectory], runs: dict[str, Trajectory]) -> Evidence:
-    def four(name: str, run: Trajectory, beyond: bool = False) -> Comparison:
-        return Comparison(name, len(run.phases(feature=1)), "=", 4, beyond=beyond)
-
+def phases_rare(imbalanced: dict[int, Trajectory], runs: dict[str, Trajectory]) -> Checks:
+    for K, run in imbalanced.items():
+        yield Comparison(f"phases at K = {K}", len(run.phases(feature=1)), "=", 4, beyond=K < 10)
     run = imbalanced[max(imbalanced)]
     left = run.losses[_start(run, "growth"), 1] / run.losses[0, 1]
-    return Evidence(
-        comparisons=[
-            *(four(f"phases at K = {K}", each, K < 10) for K, each in imbalanced.items()),
-            Comparison("share of the loss left after two phases", left, ">", 2 / 3),
-        ],
-        controls=[four("four phases with no dominant feature", runs["balanced"])],
-    )
+    yield Comparison("share of the loss left after two phases", left, ">", 2 / 3)
+    balanced = len(runs["balanced"].phases(feature=1))
+    yield Control(Comparison("four phases with no dominant feature", balanced, "=", 4))
+
+
+def predicted_floors(K: int, N: Any) -> dict[str, Any]:
+    """The smallest loss on K balanced features, at one length N or at an array of them."""
+    absent = (1 - 1 / K) ** N / 2
+    return {
+        "softmax": absent * (K + (K - 2) / N) / (K - 1),
+        "linear": (K - 1) / (2 * (N + K - 1)),
+        "any predictor": absent,
+    }
 
 
 @chapter.claim(
@@ -231,7 +202,7 @@ def phases_rare(imbalanced: dict[int, Trajectory], runs: dict[str, Trajectory]) 
     prediction="At K = 8, after 300 steps of size 100, both layers are at their floors at each N "
     "from 4 to 48. The softmax is the worse at N = 4, and over ten times the better at N = 48.",
 )
-def phases_floor(ends: dict[str, dict[int, Trajectory]]) -> Evidence:
+def phases_floor(ends: dict[str, dict[int, Trajectory]]) -> Checks:
     soft, linear = (
         {N: float(run.losses[-1, 0]) for N, run in ends[kind].items()}
         for kind in ("softmax", "linear")
@@ -240,30 +211,28 @@ def phases_floor(ends: dict[str, dict[int, Trajectory]]) -> Evidence:
     K = ends["softmax"][short].model.dim
 
     def settled(N: int) -> Comparison:
-        row, count = ends["softmax"][N].scores[-1, 0], np.arange(1, N + 1)
-        astray = binom.pmf(count, N, 1 / K) @ ((N - count) / count) ** 2
+        row, count = ends["softmax"][N].scores[-1, 0], torch.arange(1, N + 1).double()
+        chance = Binomial(N, count.new_tensor(1 / K)).log_prob(count).exp()
+        astray = float(chance @ ((N - count) / count) ** 2)
         return Comparison(
             f"softmax at N = {N}",
             soft[N],
             "=",
-            (1 - 1 / K) ** N / 2 * (1 + 1 / (K - 1) + (K - 2) / ((K - 1) * N)),
+            predicted_floors(K, N)["softmax"],
             allowance=astray * math.exp(2 * (row[1] - row[0])),
             because="the loss on prompts that hold the feature c > 0 times, at most "
             "((N − c)/c)² exp(2(B − A))",
         )
 
-    return Evidence(
-        comparisons=[
-            *map(settled, soft),
-            hardest(
-                exact(f"linear at N = {N}", loss, "=", (K - 1) / (2 * (N + K - 1)))
-                for N, loss in linear.items()
-            ),
-            Comparison(f"softmax over linear at N = {short}", soft[short] / linear[short], ">", 1),
-            Comparison(f"linear over softmax at N = {long}", linear[long] / soft[long], ">", 10),
-        ],
-        controls=[settled(short).against("the best predictor's floor", (1 - 1 / K) ** short / 2)],
+    yield from map(settled, soft)
+    yield hardest(
+        exact(f"linear at N = {N}", loss, "=", predicted_floors(K, N)["linear"])
+        for N, loss in linear.items()
     )
+    yield Comparison(f"softmax over linear at N = {short}", soft[short] / linear[short], ">", 1)
+    yield Comparison(f"linear over softmax at N = {long}", linear[long] / soft[long], ">", 10)
+    lowest = predicted_floors(K, short)["any predictor"]
+    yield Control(settled(short).against("the best predictor's floor", lowest))
 
 
 @chapter.claim(
@@ -277,9 +246,9 @@ def phases_floor(ends: dict[str, dict[int, Trajectory]]) -> Evidence:
 )
 def phases_restriction(
     layers: dict[str, FeatureAttention], losses: dict[str, Tensor], short: int, seed: int
-) -> Evidence:
+) -> Checks:
     prompts, K = losses["free"].shape
-    tasks, floor, longer = FeatureTasks.of(K), (1 - 1 / K) ** short / 2, math.ceil(1.5 * short)
+    tasks, floor = FeatureTasks.of(K), predicted_floors(K, short)["any predictor"]
 
     def above(name: str, loss: Tensor) -> Comparison:
         return Comparison(name, Estimate.of(loss.mean(1) / floor), ">=", 1)
@@ -288,23 +257,18 @@ def phases_restriction(
         loss = feature_losses(layer, tasks, prompt_length=short)[0]
         return Comparison(name, loss / floor, "<", 1.26)
 
+    change = (losses["restricted"] - losses["residual"]).abs().max()
+    yield exact("largest change from the residual", change)
+    yield above("the free layer's loss over the floor", losses["free"])
+    yield near("the restricted layer's loss over the floor", layers["restricted"])
+    longer = math.ceil(1.5 * short)
     examples, labels, targets = tasks.sample(prompts=prompts, prompt_length=longer, seed=seed)
     with torch.no_grad():
         easier = (layers["free"](examples, labels, tasks.vectors) - targets).square() / 2
+    yield Control(above(f"the free layer on prompts of length {longer}", easier))
     linear = FeatureAttention(dim=K, softmax=False)
     linear = fit(linear, tasks, prompt_length=short, step_size=100, steps=300).model
-    change = (losses["restricted"] - losses["residual"]).abs().max()
-    return Evidence(
-        comparisons=[
-            exact("largest change from the residual", change),
-            above("the free layer's loss over the floor", losses["free"]),
-            near("the restricted layer's loss over the floor", layers["restricted"]),
-        ],
-        controls=[
-            above(f"the free layer on prompts of length {longer}", easier),
-            near("linear attention within 26%", linear),
-        ],
-    )
+    yield Control(near("linear attention within 26%", linear))
 
 
 @chapter.claim(
@@ -315,14 +279,9 @@ def phases_restriction(
     "distribution. The layer trained at K = 8 meets this bound for the query v_0, on 2,000 prompts "
     "of length 200 for each of three tasks, and there that loss is under 0.01.",
 )
-def phases_unseen(shares: dict[str, Estimate], before: Tensor, usual: Tensor) -> Evidence:
-    comparisons = [
-        Comparison(f"loss over the bound, {name}", share, "<=", 1) for name, share in shares.items()
-    ]
-    return Evidence(
-        comparisons=[*comparisons, Comparison("the bound over |w|²", usual, "<", 0.01)],
-        controls=[
-            comparisons[0].against("half the bound", 0.5),
-            Comparison("an untrained layer's bound over |w|²", before, "<", 0.01),
-        ],
-    )
+def phases_unseen(shares: dict[str, Estimate], before: Tensor, usual: Tensor) -> Checks:
+    for name, share in shares.items():
+        yield Comparison(f"loss over the bound, {name}", share, "<=", 1)
+    yield Comparison("the bound over |w|²", usual, "<", 0.01)
+    yield Control(Comparison("half the bound", next(iter(shares.values())), "<=", 0.5))
+    yield Control(Comparison("an untrained layer's bound over |w|²", before, "<", 0.01))

@@ -9,17 +9,11 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from iccl import Estimate, Predictor, Prompts, Scores
-from iccl.figures import limits, log_axes, panel, plane, points, style, theory
+from iccl.figures import log_axes, panel, plane, points, style, theory
 from iccl.figures.style import Panel
 
-from ..claims._leads import Curves
 from ..claims.best import BEST, PAPER, Constants
-from .lda import length_panel, series
-
-_LOOKS: dict[str, dict[str, Any]] = {
-    PAPER: {"color": style.look("transformer").colour, "marker": "o"},
-    "divided by counts": {"color": style.PURPLE, "marker": "D"},
-}
+from .lda import LOOKS
 
 
 def _on_the_grid(rule: Predictor, examples: Tensor, labels: Tensor) -> Tensor:
@@ -60,7 +54,7 @@ def constants(scaled: Mapping[int, Constants], predicted: Constants) -> list[Pan
         ax = panel("test length $M$", label)
         log_axes(ax, "x")
         for name, both in predicted.items():
-            look = _LOOKS.get(name, {})
+            look = LOOKS.get(name, {})
             found = [scaled[M][name][score] for M in lengths]
             points(ax, lengths, found, name=name, joined=False, **look)
             colour = look.get("color", style.look(name).colour)
@@ -78,17 +72,3 @@ def scale(scores: Scores) -> list[dict[str, Any]]:
         {"rule": name, "error": error, "over the best": f"{error.mean / best - 1:+.1%}"}
         for name, error in sorted(scores.error.items(), key=lambda item: -item[1].mean)
     ]
-
-
-def wins_and_losses(titled: Mapping[str, Curves]) -> list[Panel]:
-    """Every rule's error against the prompt's length, in a panel for each task distribution."""
-    ylim = limits([[s.error for s in curves.values()] for curves in titled.values()], log=True)
-    panels = []
-    for title, curves in titled.items():
-        ax = length_panel(list(curves), title=title, ylim=ylim)
-        for name in next(iter(curves.values())).error:
-            look = _LOOKS.get(name, {})
-            points(ax, list(curves), series(curves, name), name=name, joined=True, **look)
-        ax.legend(below=True)
-        panels.append(ax)
-    return panels

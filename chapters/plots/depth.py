@@ -13,7 +13,8 @@ from iccl.deep import WhiteningStack
 from iccl.figures import limits, log_axes, measured, panel, plane, points, style, theory
 from iccl.figures.style import Panel
 
-Scores = Mapping[str, Mapping[Any, Tensor]]
+from ..claims.depth import Scores
+
 ESTIMATED = "LDA estimated"
 #: The stack is this chapter's transformer, and takes its colour.
 STACK: dict[str, Any] = {"name": "transformer", "joined": True}
@@ -131,15 +132,7 @@ def race(errors: Mapping[Any, Tensor]) -> Panel:
     depths = {how: [key[1] for key in errors if key[0] == how] for how in ("trained", "set")}
     ours, theirs = (_estimates(errors[how, L] for L in depths[how]) for how in depths)
     points(ax, depths["trained"], ours, label="trained", **STACK)
-    points(
-        ax,
-        depths["set"],
-        theirs,
-        name="Newton–Schulz",
-        label="Newton–Schulz, best β",
-        joined=True,
-        marker="s",
-    )
+    points(ax, depths["set"], theirs, name="Newton–Schulz, best β", joined=True, marker="s")
     _level(ax, depths["set"], errors[ESTIMATED].mean(), name=ESTIMATED, label=ESTIMATED)
     ax.legend(below=True)
     return ax

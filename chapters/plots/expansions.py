@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from iccl import Estimate
 from iccl.figures import log_axes, panel, points, style, theory
 from iccl.figures.style import Panel
 
+from ..claims.expansions import Series
 from .finds_lda import CLASSES, TRAINING
-
-Series = Mapping[int, Estimate]  # by number of classes, or by length
 
 
 def approach(series: Mapping[str, tuple[Series, float]]) -> Panel:

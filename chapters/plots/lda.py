@@ -1,6 +1,6 @@
 """Figures of the transformer against LDA."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +15,12 @@ from iccl.figures.style import Panel
 from ..claims._leads import Curves
 
 _Number = TypeVar("_Number", int, float)
+#: The forms of the layer, which the book's list of methods does not tell apart.
+LOOKS: dict[str, dict[str, Any]] = {
+    "paper's layer": {"color": style.look("transformer").colour, "marker": "o"},
+    "limit weight": {"label": r"$W = c\Lambda^{-1}$", "color": style.INDIGO, "marker": "v"},
+    "divided by counts": {"color": style.PURPLE, "marker": "D"},
+}
 
 
 def nearest(values: Iterable[_Number], wanted: float) -> _Number:
@@ -25,14 +31,6 @@ def nearest(values: Iterable[_Number], wanted: float) -> _Number:
 def series(curves: Curves, name: str, score: str = "error") -> list[Estimate]:
     """One method's score at each length."""
     return [getattr(scores, score)[name] for scores in curves.values()]
-
-
-def length_panel(lengths: Sequence[int], **settings: Any) -> Panel:
-    """An empty panel whose axis marks the lengths that were run."""
-    xlim = limits(lengths, log=True, margin=0.04)
-    ax = plot_by_length(lengths, {}, legend=False, xlim=xlim, **settings)
-    ax.set_xticks(lengths, [str(M) for M in lengths])
-    return ax
 
 
 def uneven_counts(
@@ -59,12 +57,7 @@ def uneven_counts(
 
 def ladder(curves: Curves, constants: Mapping[str, Estimate], trained: str = "trained") -> Panel:
     """From the layer labelled `trained` to LDA, one change at a time, with the predicted B/√M."""
-    looks: dict[str, dict[str, Any]] = {
-        "transformer": {"label": trained},
-        "limit weight": {"label": r"$W = c\Lambda^{-1}$", "color": style.INDIGO, "marker": "v"},
-        "divided by counts": {"color": style.PURPLE, "marker": "D"},
-    }
-    lengths = list(curves)
+    lengths, looks = list(curves), LOOKS | {"transformer": {"label": trained}}
     ax = plot_by_length(lengths, {}, legend=False, size="tall")
     for name in curves[lengths[0]].error:
         look = looks.get(name, {})
@@ -76,16 +69,33 @@ def ladder(curves: Curves, constants: Mapping[str, Estimate], trained: str = "tr
     return ax
 
 
+def by_length(
+    curves: Curves, looks: Mapping[str, dict[str, Any]], score: str = "error", **settings: Any
+) -> Panel:
+    """The score of each method in `looks`, against the lengths that were run."""
+    lengths = list(curves)
+    xlim = limits(lengths, log=True, margin=0.04)
+    ax = plot_by_length(lengths, {}, score=score, legend=False, xlim=xlim, **settings)
+    ax.set_xticks(lengths, [str(M) for M in lengths])
+    for name, look in looks.items():
+        points(ax, lengths, series(curves, name, score), name=name, joined=True, **look)
+    return ax
+
+
 def contest(curves: Curves, **settings: Any) -> Panel:
     """Every method's error against the length of the prompt."""
-    ax = length_panel(list(curves), **settings)
-    for name in next(iter(curves.values())).error:
-        points(ax, list(curves), series(curves, name), name=name, joined=True)
+    names = next(iter(curves.values())).error
+    ax = by_length(curves, {name: LOOKS.get(name, {}) for name in names}, **settings)
     ax.legend(below=True)
     return ax
 
 
+def contests(titled: Mapping[str, Curves]) -> list[Panel]:
+    """The same, in a panel for each title, on one scale."""
+    ylim = limits([[s.error for s in curves.values()] for curves in titled.values()], log=True)
+    return [contest(curves, title=title, ylim=ylim) for title, curves in titled.items()]
+
+
 def shapes(wide: Mapping[str, Curves]) -> list[Panel]:
     """The same, in a panel for each shape of the covariance."""
-    ylim = limits([[s.error for s in curves.values()] for curves in wide.values()], log=True)
-    return [contest(curves, title=f"Λ {shape}", ylim=ylim) for shape, curves in wide.items()]
+    return contests({f"Λ {shape}": curves for shape, curves in wide.items()})

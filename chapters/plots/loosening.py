@@ -10,6 +10,7 @@ from iccl import GaussianMixtures
 from iccl.figures import limits, log_axes, notice, panel, style, theory
 from iccl.figures.style import Panel
 
+from ..claims._deep import Curves, Tables
 from ..claims._laws import is_white
 from .three_layers import ranking, runs, spreads
 
@@ -65,7 +66,7 @@ def escape(tasks: GaussianMixtures, kappa: float, component: Tensor, step_size: 
     return ax
 
 
-def decoders(by_length: Mapping[int, Mapping[str, Mapping[int, Tensor]]]) -> list[Panel]:
+def decoders(by_length: Mapping[int, Curves]) -> list[Panel]:
     """Error against the test length, for each training length."""
     everything = spreads(*(curve for curves in by_length.values() for curve in curves.values()))
     panels = []
@@ -87,7 +88,7 @@ def decoders(by_length: Mapping[int, Mapping[str, Mapping[int, Tensor]]]) -> lis
     return panels
 
 
-def mixture(by_kind: Mapping[str, Mapping[str, Tensor]]) -> list[Panel]:
+def mixture(by_kind: Mapping[str, Tables]) -> list[Panel]:
     """Each model's error on each kind of task."""
     xlim, panels = limits(spreads(*by_kind.values()), log=True, margin=0.12), []
     for kind, found in by_kind.items():

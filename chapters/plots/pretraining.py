@@ -10,8 +10,8 @@ from iccl import Estimate, Prompts
 from iccl.figures import limits, log_axes, panel, plane, points, style, theory
 from iccl.figures.style import Panel
 
-Distances = Mapping[int, Mapping[str, Tensor]]
-RULE, LDA = "pool's Bayes rule", "LDA given Λ"
+from ..claims.pretraining import RULE, Accuracies, Distances
+
 LOOKS = {RULE: "SVC"}  # grey, to keep it apart from the Bayes rule that is told the task
 
 
@@ -74,7 +74,7 @@ def seen_and_new(seen: Distances, new: Distances) -> list[Panel]:
 
 
 def overfitting(
-    accuracies: Mapping[tuple[str, float, int], tuple[Estimate, Estimate]],
+    accuracies: Accuracies,
     predicted: Callable[..., tuple[float, float]],
     kappas: Mapping[str, float],
     power: float,

@@ -9,12 +9,9 @@ from iccl import Estimate, FixedTask, Predictor, Prompts
 from iccl.figures import limits, log_axes, panel, plane, points, style, theory
 from iccl.figures.comparison import plot_by_length
 from iccl.figures.style import Panel
-from iccl.repair import OneLayerRepair
 
-#: Errors by model, and then by length.
-Curves = Mapping[str, Mapping[int, Estimate]]
-#: A model and its error.
-Scored = tuple[OneLayerRepair, Estimate]
+from ..claims._slopes import Errors
+from ..claims.repair import Scored
 
 _BY_LENGTH: dict[str, Any] = {"color": style.look("one-layer repair").colour, "marker": "o"}
 
@@ -72,17 +69,7 @@ def descent(path: Mapping[int, Scored], limit: Scored, paper: Estimate, step: in
     return [*panels, ax]
 
 
-def _curves(errors: Curves, looks: Mapping[str, dict[str, Any]], **settings: Any) -> Panel:
-    """Errors by length, joined and in their names' colours unless `looks` says otherwise."""
-    settings.setdefault("ylim", limits(errors, log=True))
-    ax = plot_by_length([], {}, legend=False, **settings)
-    for name, curve in errors.items():
-        lengths, look = sorted(curve), looks.get(name, {"name": name, "joined": True})
-        points(ax, lengths, [curve[M] for M in lengths], **look)
-    return ax
-
-
-def ladder(errors: Curves, constants: Mapping[str, Estimate]) -> Panel:
+def ladder(errors: Errors, constants: Mapping[str, Estimate]) -> Panel:
     """Each model's error against length, over the predicted B/√M."""
     looks: dict[str, dict[str, Any]] = {
         "paper": {"name": "transformer", "label": "paper's model", "joined": True},
@@ -90,10 +77,12 @@ def ladder(errors: Curves, constants: Mapping[str, Estimate]) -> Panel:
         "by counts": {"name": "one-layer repair", "label": "one layer, by counts"},
         "two steps": {"name": "two-step repair", "label": "two steps: LDA given Λ"},
     }
-    ax = _curves(errors, looks, size="tall")
-    for name in [name for name in errors if name in constants]:
-        lengths = np.array(sorted(errors[name]))
-        colour = looks[name].get("color") or style.look(looks[name]["name"]).colour
-        theory(ax, lengths, constants[name].mean / lengths**0.5, color=colour)
+    ax = plot_by_length([], {}, legend=False, size="tall", ylim=limits(errors, log=True))
+    for name, curve in errors.items():
+        lengths, look = np.array(list(curve)), looks.get(name, {"name": name, "joined": True})
+        points(ax, lengths, curve.values(), **look)
+        if name in constants:
+            colour = look.get("color") or style.look(look["name"]).colour
+            theory(ax, lengths, constants[name].mean / lengths**0.5, color=colour)
     ax.legend(below=True)
     return ax

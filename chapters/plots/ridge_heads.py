@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from iccl.figures import limits, log_axes, measured, notice, panel, style, theory
 from iccl.figures.style import Panel
 
+from ..claims.ridge_heads import fewest_heads
+
 
 def _gap_panel() -> Panel:
     ax = panel("step $t$", "gap $L - L^*$")
@@ -60,10 +62,7 @@ def conditioning(conditions: Mapping[Any, Mapping[int, float]]) -> Panel:
 
 def heads_needed(gains: Mapping[int, Mapping[int, float]], enough: float) -> Panel:
     """The smallest number of heads that gains `enough` decades, by N."""
-    found = {}
-    for N, each in gains.items():
-        if working := [H for H, gain in each.items() if gain >= enough]:
-            found[N] = min(working)
+    found = fewest_heads(gains, enough)
     missed = ", ".join(str(N) for N in gains if N not in found)
     title = f"none works at $N$ = {missed}" if missed else ""
     ax = panel("prompt length $N$", "fewest heads that work", title=title)

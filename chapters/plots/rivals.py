@@ -9,10 +9,7 @@ from iccl.figures import limits, log_axes, panel, points, style
 from iccl.figures.style import Panel
 
 from ..claims._leads import Curves, Rounds, lead
-from .lda import length_panel, series
-from .lda import nearest as nearest
-
-_HOLLOW: dict[str, Any] = {"markerfacecolor": "none", "joined": True}
+from .lda import by_length, series
 
 
 def noise_name(scale: float) -> str:
@@ -36,37 +33,30 @@ def family(rounds: Rounds, method: str, scale: float) -> list[Panel]:
     Errors share their limits across the scales. Accuracies, which differ too much, do not.
     """
     looks: dict[str, dict[str, Any]] = {
-        "transformer": {"joined": True, "markersize": 4, "zorder": 4},
-        f"{method} given Λ": {"label": "given Λ", "joined": True},
+        "transformer": {"zorder": 4},
+        f"{method} given Λ": {"label": "given Λ"},
         # Hollow, since at the training covariance it lies on the form that is given Λ.
-        f"{method} learned": _HOLLOW | {"label": "learned", "markersize": 7},
-        f"{method} estimated": {"label": "estimated", "joined": True},
+        f"{method} learned": {"label": "learned", "markerfacecolor": "none", "markersize": 7},
+        f"{method} estimated": {"label": "estimated"},
     }
-    curves, panels = rounds[scale], []
-    for score, scales in (("error", list(rounds)), ("accuracy", [scale])):
-        drawn = [series(rounds[s], name, score) for s in scales for name in looks]
-        ylim = limits(drawn, log=score == "error")
-        ax = length_panel(list(curves), score=score, title=method, ylim=ylim)
-        for name, look in looks.items():
-            points(ax, list(curves), series(curves, name, score), name=name, **look)
-        panels.append(ax)
-    panels[-1].legend(loc="lower right")
-    return panels
+    errors = [series(curves, name) for curves in rounds.values() for name in looks]
+    accuracies = [series(rounds[scale], name, "accuracy") for name in looks]
+    left = by_length(rounds[scale], looks, title=method, ylim=limits(errors, log=True))
+    right = by_length(rounds[scale], looks, "accuracy", title=method, ylim=limits(accuracies))
+    right.legend(loc="lower right")
+    return [left, right]
 
 
 def two_losses(curves: Curves) -> list[Panel]:
     """One layer under cross-entropy and under squared loss, by error and by accuracy."""
-    looks: dict[str, dict[str, Any]] = {
-        "transformer": {"label": "cross-entropy", "joined": True},
-        "squared-loss attention": _HOLLOW | {"label": "squared loss", "markersize": 8},
+    ring = {"label": "squared loss", "markerfacecolor": "none", "markersize": 8}
+    looks: dict[str, Any] = {
+        "transformer": {"label": "cross-entropy"},
+        "squared-loss attention": ring,
     }
-    panels = []
-    for score in ("error", "accuracy"):
-        ax = length_panel(list(curves), score=score)
-        for name, look in looks.items():
-            points(ax, list(curves), series(curves, name, score), name=name, **look)
+    panels = [by_length(curves, looks, score) for score in ("error", "accuracy")]
+    for ax in panels:
         ax.legend()
-        panels.append(ax)
     return panels
 
 

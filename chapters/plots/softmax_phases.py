@@ -12,6 +12,8 @@ from iccl.figures import limits, log_axes, measured, panel, style, theory
 from iccl.figures.style import Panel
 from iccl.papers.softmax_phases import Trajectory, balanced_time
 
+from ..claims.softmax_phases import predicted_floors
+
 NUMERALS = ("I", "II", "III", "IV")
 
 
@@ -96,15 +98,11 @@ def floors(final: Mapping[str, Mapping[int, Any]], K: int) -> Panel:
     log_axes(ax, "y")
     lengths = [N for losses in final.values() for N in losses]
     N = np.arange(max(1, min(lengths) - 2), max(lengths) + 3)
-    absent = (1 - 1 / K) ** N / 2
-    predicted = {
-        "softmax": absent * (K + (K - 2) / N) / (K - 1),
-        "linear": (K - 1) / (2 * (N + K - 1)),
-    }
+    predicted = predicted_floors(K, N)
     for series, (name, losses) in enumerate(final.items()):
         measured(ax, list(losses), list(losses.values()), name=series, label=name)
         theory(ax, N, predicted[name], name=series)
-    theory(ax, N, absent, linestyle=":", label="any predictor")
+    theory(ax, N, predicted["any predictor"], linestyle=":", label="any predictor")
     ax.set_xticks(sorted(set(lengths)))
     ax.legend(loc="best")
     return ax

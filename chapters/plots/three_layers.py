@@ -12,10 +12,7 @@ from iccl import Prompts
 from iccl.figures import limits, log_axes, panel, plane, points, style, theory
 from iccl.figures.style import Panel
 
-from ..claims import _deep as deep
-
-#: By c, N and M, then by method: a table of errors by training seed and prompt.
-Grid = Mapping[tuple[int, int, int], Mapping[str, Tensor]]
+from ..claims._deep import Depths, Grid, Tables, pooled
 
 LOOKS: dict[str, Any] = {"specialist": "3-layer", "mixed": 3, "other specialist": 8, "ridge": 2}
 NOT_STORED = "No encoder is stored for these settings."
@@ -23,7 +20,7 @@ NOT_STORED = "No encoder is stored for these settings."
 
 def _spread(table: Tensor) -> dict[str, Any]:
     """What a figure shows of a table: its mean, and each training seed's. Empty with the table."""
-    return {"all": deep.pooled(table), "seeds": table.mean(1)} if len(table) else {}
+    return {"all": pooled(table), "seeds": table.mean(1)} if len(table) else {}
 
 
 def spreads(*results: Mapping[Any, Tensor]) -> list[dict[str, Any]]:
@@ -75,7 +72,7 @@ def regions(
     return panels
 
 
-def _methods(ax: Panel, along: Mapping[int, Mapping[str, Tensor]]) -> None:
+def _methods(ax: Panel, along: Mapping[int, Tables]) -> None:
     # LDA often coincides with the encoder, so it is hollow and lies behind.
     hollow = {"markerfacecolor": "none", "markersize": 8, "zorder": 1.9}
     for name in next(iter(along.values())):
@@ -95,7 +92,7 @@ def lengths(by_length: Grid, N: int) -> Panel:
     M = np.array(sorted(along))
     middle = M[len(M) // 2]
     if "LDA given Λ" in along[middle]:
-        level = deep.pooled(along[middle]["LDA given Λ"]).mean
+        level = pooled(along[middle]["LDA given Λ"]).mean
         theory(ax, M, level * (middle / M) ** 0.5, label=r"$\propto 1/\sqrt{M}$")
     ax.set_xticks(M)
     ax.legend(below=True)
@@ -122,7 +119,7 @@ def trends(by_length: Grid, by_classes: Grid) -> list[Panel]:
     return [left, right]
 
 
-def ranking(found: Mapping[str, Tensor], title: str = "", **settings: Any) -> Panel:
+def ranking(found: Tables, title: str = "", **settings: Any) -> Panel:
     """One row for each method. A name's words after a comma do not change its look."""
     own: dict[str, Any] = {
         "xlim": (0, limits(spreads(found), 0)[1]),
@@ -144,15 +141,13 @@ def ranking(found: Mapping[str, Tensor], title: str = "", **settings: Any) -> Pa
     return ax
 
 
-def rankings(by_title: Mapping[str, Mapping[str, Tensor]]) -> list[Panel]:
+def rankings(by_title: Mapping[str, Tables]) -> list[Panel]:
     """Several rankings on one scale."""
     xlim = 0, limits(spreads(*by_title.values()), 0)[1]
     return [ranking(found, title, xlim=xlim) for title, found in by_title.items()]
 
 
-def depths(
-    by_depth: Mapping[str, tuple[Mapping[int, Tensor], Mapping[str, Tensor]]],
-) -> list[Panel]:
+def depths(by_depth: Mapping[str, Depths]) -> list[Panel]:
     """Error against depth, on each training distribution."""
     everything = [
         (spreads(found), [errors.mean() for errors in rivals.values()])
