@@ -1,9 +1,7 @@
 """A Sphinx extension that replaces Sphinx's search by one of sections, theorems and claims.
 
 Each page leaves its records beside the doctrees as it is written, and the end of the build joins
-them into one script. MiniSearch indexes them in the browser, which needs neither fetch nor modules,
-and so works from disk. ``static/search/minisearch-7.2.0.js`` is ``dist/umd/index.js`` of the npm
-package, unchanged.
+them into one script. The browser ranks them with neither fetch nor modules, and so works from disk.
 """
 
 import hashlib
@@ -71,6 +69,9 @@ def _write_search(app: Sphinx) -> Iterator[tuple[str, dict[str, Any], str]]:
             records += json.loads(_kept(app, docname).read_text(encoding="utf-8"))
     claims: dict[str, Record] = {}  # a card is in its chapter, and again in the ledger
     records = [r for r in records if r["kind"] != "claim" or claims.setdefault(r["label"], r) is r]
+    chapters = {r["url"].split("#")[0]: r["path"][:1] for r in records if r["kind"] == "section"}
+    for entry in (r for r in records if r["kind"] == "glossary"):  # shown under its term's chapter
+        entry["path"] = chapters.get(entry["url"].split("#")[0], [])
     script = f"const SEARCH_RECORDS = {json.dumps(records, separators=(',', ':'))};\n"
     Path(app.outdir, "search-records.js").write_text(script, encoding="utf-8")
     yield "search", {"records_version": _digest(script.encode())}, "search.html"

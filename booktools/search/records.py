@@ -3,6 +3,7 @@
 import re
 from html.entities import html5
 from typing import TypedDict
+from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup, NavigableString, Tag
 
@@ -23,7 +24,7 @@ class Record(TypedDict):
     title: str
     #: Its chapter and section.
     path: list[str]
-    #: The terms that it introduces, which the book sets in italics, and a statement's operators.
+    #: The terms that it sets in italics, a statement's operators, or a glossary's other names.
     terms: list[str]
     text: str
 
@@ -85,6 +86,8 @@ def _kind(tag: Tag) -> str | None:
     if tag.name == "section":
         return "section" if tag.find(HEADINGS, recursive=False) else None
     if tag.name == "tr":
+        if tag.td and tag.find_parent(id="glossary"):
+            return "glossary"
         return "notation" if str(tag.get("id")).startswith("symbol-") else None
     if tag.name == "dl":
         return "api" if "py" in classes else None
@@ -119,6 +122,10 @@ def _describe(kind: str, box: Tag) -> tuple[str, str, list[str], str]:
         symbol, *others = box.find_all("td")
         code = text(*others[1:])
         return text(symbol), text(*others[:1]), _symbols(symbol), code and f"In code: {code}"
+    elif kind == "glossary":
+        title, meaning, names = map(text, box.find_all("td"))
+        terms = re.split("[,;] ", names) if names else []
+        return label, title, terms, f"{meaning}. Elsewhere: {names}." if names else f"{meaning}."
     elif kind == "api":
         label = str(box.find_all("dt")[0].extract().get("id", ""))
     elif kind == "citation":
@@ -148,6 +155,8 @@ def read(body: str, url: str) -> list[Record]:
             number = re.findall(r"\((.+)\)", box.find_all(class_="eqno")[0].text)[0]
             record["label"] = f"Equation {number}"
             record["text"] = text(box.find_previous_sibling("p"), box, box.find_next_sibling("p"))
+        elif kind == "glossary" and (links := box.find_all("a")):
+            record["url"] = urljoin(url, str(links[-1]["href"]))  # where its term is taught
         records.append(record)
     for record, (kind, box) in reversed(list(zip(records, boxes, strict=True))):  # inner ones first
         if kind != "equation":

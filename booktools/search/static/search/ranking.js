@@ -1,147 +1,115 @@
-// Which records answer a query, and in what order. MiniSearch scores the words. Above its order go
-// the records that the query names: by label, then where a term is defined, then by title.
+// Which records answer a query, and in what order. The records that it names come first. The rest
+// go by their BM25 score, weighted by their kind. No word of the query is required.
 function searchEngine(records) {
   const WEIGHTS = {
-    definition: 1.6, theorem: 1.4, section: 1.2, notation: 1, claim: 0.9, exercise: 0.6,
-    api: 0.5, citation: 0.4, proof: 0.4, equation: 0.4, solution: 0.3,
+    glossary: 1, definition: 1, theorem: 1, claim: 0.7, exercise: 0.7, notation: 0.7,
+    api: 0.5, citation: 0.5, proof: 0.5, equation: 0.5, solution: 0.5,
   };
   const GREEK = ("alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron " +
     "pi rho sigma sigma tau upsilon phi chi psi omega").split(" ");
-  const SHORT = new Map(Object.entries({
-    thm: "theorem", prop: "proposition", def: "definition", cor: "corollary", eq: "equation",
-    eqn: "equation", ex: "exercise", ch: "chapter",
-  }));
-  // What readers type, and the book's word for it.
-  const SYNONYMS = [
-    [/learning.rate/i, "step size"], [/\bICL\b/i, "in-context learning"], [/\bSGD\b/i, "fresh prompts"],
-    [/bayes.optimal$/i, "Bayes rule"], [/multi.?head(.attention)?/i, "many heads"], [/homework/i, "assignments"],
-  ];
-  const FILLER = new Set("a an and are do does for how in is it its of on the to what why with".split(" "));
+  // The usual lists keep "what" and "how", or drop the "least" of "least squares".
+  const STOP_WORDS = new Set(`a about actually also am an and any are as at be been but by can could
+    did do does explain for from get had happen happens has have how i if in instead into is it its
+    just know like look me much my need of on or really should show so some than that the their them
+    then there these they thing this to try us use versus vs want was way we were what when where
+    which who why will with work would you your`.split(/\s+/));
   const stemmer = new PorterStemmer();
   const stems = new Map();
   const stem = (word) => stems.get(word) ?? stems.set(word, stemmer.stemWord(word)).get(word);
 
-  // Of a formula, only Greek letters, roots and operators' names are words. "3.1" is one word.
-  const spoken = (tex) =>
-    (tex.match(/\\[A-Za-z]+|[A-Za-z]{3,}/g) ?? [])
-      .map((word) => word.replace(/^\\(var)?/, (slash) => slash && "\\"))
-      .filter((word) => word[0] !== "\\" || /ell$|sqrt$/.test(word) || GREEK.includes(word.slice(1).toLowerCase()))
-      .join(" ");
+  // Of TeX's commands, only letters and roots are words. "3.1" is one word.
+  const spoken = (command, name) => ([...GREEK, "ell", "sqrt"].includes(name) ? ` ${name} ` : " ");
   const words = (text) =>
     text
-      .replace(/\x02([^\x03]*)\x03/g, (_, tex) => ` ${spoken(tex)} `)
       .replaceAll("ℓ", " ell ")
       .replaceAll("√", " sqrt ")
       .normalize("NFKD")
       .toLowerCase()
-      .replace(/\p{M}|['’]s\b/gu, "")
+      .replace(/\\(?:var)?([a-z]+)/g, spoken)
+      .replace(/\p{M}|['’]s\b|n['’]t\b/gu, "")
       .replace(/[α-ω]/g, (letter) => ` ${GREEK[letter.charCodeAt(0) - 945]} `)
       .replace(/(?<=\w\w[iy])z(?=e|ing|ation)/g, "s") // minimizer, minimiser
       .match(/\d+(?:\.\d+)*|\p{L}+/gu) ?? [];
-  const meant = (list) => (list.every((word) => FILLER.has(word)) ? list : list.filter((word) => !FILLER.has(word)));
-  const key = (list) => meant(list).map(stem).join(" ");
-  const keyOf = (text) => key(words(text));
+  const keywords = (text) => words(text).filter((word) => !STOP_WORDS.has(word)).map(stem);
+  // Neighbouring words are also joined, so that a phrase counts and "dataset" finds "data set".
+  const pairs = (list) => list.slice(1).map((word, at) => list[at] + word);
+  const withPairs = (list) => [...list, ...pairs(list)];
 
-  const index = new MiniSearch({
-    fields: ["label", "title", "terms", "text"],
-    tokenize: words,
-    processTerm: (word) => [word, `=${stem(word)}`],
-    searchOptions: {
-      tokenize: (term) => [term],
-      processTerm: (term) => term,
-      boost: { label: 3, title: 3, terms: 3 },
-      boostDocument: (id) => WEIGHTS[records[id].kind],
-    },
-  });
-  index.addAll(records.map((record, id) => ({
-    ...record,
-    id,
-    label: `${record.label} ${record.kind === "api" ? record.label.replace(/[a-z](?=[A-Z])/g, "$& ") : ""}`,
-    terms: record.terms.join(", "),
-  })));
+  const tokens = ({ label, title, terms, text }) => {
+    const name = label.replace(/[a-z](?=[A-Z])/g, "$& "); // GaussianMixtures is two words
+    const heading = withPairs(keywords(`${name} ${title} ${terms.join(" ")}`));
+    return [...heading, ...heading, ...heading, ...withPairs(keywords(text))];
+  };
+  const scores = bm25(new Map(records.map((record) => [record, tokens(record)])));
 
-  // The numbered chapters define the terms, and the first to introduce one has the definition.
-  const definers = new Map();
-  records.forEach(({ kind, label, title, path, terms }, id) => {
-    const numbered = /^\d/.test(path[0] ?? label.replace("Chapter ", ""));
-    const summary = records.filter((other) => other.title === title).length > 5; // "What to remember"
-    if (!numbered || summary || !["section", "definition", "theorem"].includes(kind)) return;
-    terms.forEach((term, at) => {
-      const short = at > 0 && /^[A-Z]+$/.test(term);
-      const earlier = records[definers.get(keyOf(term))];
-      if (short) definers.set(keyOf(term), definers.get(keyOf(term)) ?? keyOf(terms[at - 1]));
-      else if (!earlier || (kind === "definition" && earlier.kind !== kind)) definers.set(keyOf(term), id);
-    });
-    // A later heading on the same page is the fuller account of a term that was only mentioned.
-    const mention = records[definers.get(keyOf(title))];
-    const samePage = mention?.url.split("#")[0] === records[id].url.split("#")[0];
-    if (kind === "definition" || (samePage && mention.kind === "section")) definers.set(keyOf(title), id);
-  });
-  const definer = (term) => {
-    const found = definers.get(term);
-    return typeof found === "string" ? definers.get(found) : found;
+  // A page's opening says what it is about, whereas the reference pages mention everything.
+  const weight = ({ kind, url, path }) => {
+    if (kind !== "section") return WEIGHTS[kind];
+    if (!path.length) return 1.2;
+    return /\/(api|claims|departures|notation)\.html|#further-reading/.test(url) ? 0.7 : 1;
   };
 
-  const rank = (record, id, typed, asked) => {
-    const { kind, label, title, terms } = record;
+  // A word that the book lacks becomes the commonest that it begins, or that is one slip from it.
+  // The first letter must agree, so "unbalanced" never becomes "balanced".
+  const vocabulary = [...stems.keys()];
+  const uses = (word) => scores([[stem(word), 1]]).size;
+  const isSlip = (typed, word) => {
+    let same = 0;
+    while (same < typed.length && typed[same] === word[same]) same++;
+    const [a, b] = [typed.slice(same), word.slice(same)];
+    const swapped = a === b[1] + b[0] + b.slice(2);
+    const edited = a.slice(1) === b || a === b.slice(1) || a.slice(1) === b.slice(1);
+    return same > 0 && (swapped || (edited && typed.length > 5)); // "stuck" is no slip for "stack"
+  };
+  const correct = (typed) => {
+    if (!/^\D{3}/.test(typed) || STOP_WORDS.has(typed) || uses(typed)) return typed;
+    const candidates = vocabulary.filter((word) => word.startsWith(typed) || isSlip(typed, word));
+    return candidates.sort((a, b) => uses(b) - uses(a))[0] ?? typed;
+  };
+
+  // How surely the query names a record: 2 by its label or symbol, 1 by its title or a synonym.
+  const key = (text) => keywords(text.replace(/\x02.*?\x03/g, "")).join("");
+  const naming = ({ kind, label, title, terms, text }, typed, asked) => {
+    const lower = typed.toLowerCase();
     if (kind === "api") {
-      if (!`.${label}`.toLowerCase().endsWith(`.${typed.toLowerCase()}`)) return 0;
       // "train" and "iccl.LDA" can only be code, whereas "LDA" and "loss" are the book's words too.
       const code = /[._]|[a-z][A-Z]/.test(typed) || (label === `iccl.${typed}` && /[a-z]/.test(typed));
-      return (code ? 6 : 1) + 1 / label.split(".").length;
+      return code && `.${label}`.toLowerCase().endsWith(`.${lower}`) ? 2 + 1 / label.length : 0;
     }
-    if (kind === "claim") return label === typed.toLowerCase() ? 6 : 0;
-    if (kind === "citation") return terms.some((name) => ` ${keyOf(name)}`.endsWith(` ${asked}`)) ? 1 : 0;
+    if (kind === "claim") return label === lower ? 2 : 0;
+    if (kind === "citation") return terms.some((author) => keywords(author).at(-1) === asked) ? 1 : 0;
     if (kind === "notation") {
-      if (terms.includes(typed) || label.includes(`\x02\\${typed}\x03`)) return 5.5;
-      if (terms.some((symbol) => keyOf(symbol) === asked)) return 5;
-      if (typed.includes("_") && record.text.split(/[:,] /).includes(typed)) return 5; // its name in code
-      return title.split(/[:;,] | and /).some((meaning) => keyOf(meaning.replace(/\x02.*?\x03/g, "")) === asked) ? 1.8 : 0;
+      const inCode = typed.includes("_") && text.split(/[:,] /).includes(typed);
+      if (inCode || terms.includes(typed) || label.includes(`\x02\\${typed}\x03`)) return 2;
+      return terms.some((symbol) => words(symbol)[0] === lower) ? 1 : 0;
     }
-    if (label && (keyOf(label) === asked || (kind !== "section" && label.endsWith(` ${asked}`)))) return 6;
-    if (definer(asked) === id) return 4;
-    return keyOf(title) === asked ? 2 : 0;
-  };
-
-  // A word that is not in the book becomes the commonest that it begins, or the nearest in spelling.
-  const mend = (word) => {
-    if (word.length < 3 || /\d/.test(word) || index.search(`=${stem(word)}`).length) return word;
-    for (const options of [{ prefix: true }, ...[1, 2].filter((n) => word.length > 2 * n + 1).map((fuzzy) => ({ fuzzy }))]) {
-      const counts = new Map();
-      for (const { terms } of index.search(word, options)) {
-        for (const term of terms) if (term[0] !== "=") counts.set(term, (counts.get(term) ?? 0) + 1);
-      }
-      if (counts.size) return [...counts].sort((a, b) => b[1] - a[1])[0][0];
-    }
-    return word;
+    // "Theorem 3.1", "Thm. 3.1" and "eq (3.1)" all give a label's first two letters and its number.
+    const [, start, number] = lower.match(/^([a-z]{0,2})[a-z]*\W*(\d+(?:\.\d+)?)\W*$/) ?? [];
+    if (number && label.endsWith(` ${number}`) && label.toLowerCase().startsWith(start)) return 2;
+    const names = kind === "glossary" ? [...title.split(", "), ...terms] : [title];
+    return asked && names.map(key).includes(asked) ? 1 : 0;
   };
 
   return (query) => {
     const typed = query.trim().replace(/^claim\s+(?=\S+-)|^[`"“$\\]+|(\(\))?[`"”$]*$|\^(?=\*)/gi, "");
-    const given = words(SYNONYMS.reduce((text, pair) => text.replace(...pair), typed))
-      .map((word, at, all) => (/^\d/.test(all[at + 1]) && SHORT.get(word)) || word);
-    const mended = given.map(mend);
-    const asked = key(mended);
-    const queries = meant(mended).map((word) => ({
-      combineWith: "OR",
-      queries: [`=${stem(word)}`, { queries: [word], prefix: /^\D{4}/.test(word) }],
-    }));
-    let found = index.search({ combineWith: "AND", queries });
-    const partial = !found.length;
-    if (partial) found = index.search({ queries });
-    const hits = found.map(({ id, score, terms }) => {
-      const record = records[id];
-      const phrase = queries.length > 1 && ` ${keyOf(`${record.title} ${record.text}`)} `.includes(` ${asked} `);
-      const stems = new Set(terms.map((term) => (term[0] === "=" ? term.slice(1) : stem(term))));
-      return {
-        record,
-        rank: rank(record, id, typed, asked),
-        score: phrase ? 3 * score : score,
-        matches: (text) => words(text).map(stem).filter((each) => stems.has(each)),
-      };
-    });
-    hits.sort((a, b) => b.rank - a.rank || b.score - a.score);
-    const changed = mended.some((word, at) => !word.startsWith(given[at]));
-    return { hits, partial, instead: changed ? mended.join(" ") : "" };
+    const given = words(typed);
+    const corrected = given.map(correct).join(" ");
+    const sought = keywords(corrected);
+    const found = scores(new Map([...pairs(sought).map((pair) => [pair, 0.4]), ...sought.map((word) => [word, 1])]));
+    const score = (record) => weight(record) * (found.get(record) ?? 0);
+    const matches = (text) => keywords(text).filter((word) => sought.includes(word));
+    const byRank = (a, b) => b.named - a.named || b.score - a.score;
+    const hits = records
+      .map((record) => ({ record, matches, named: naming(record, typed, sought.join("")), score: score(record) }))
+      .filter((hit) => hit.named || hit.score)
+      .sort(byRank);
+    // A page's second hit counts for a half, and its third for a third, so other pages get a turn.
+    const listed = new Map();
+    for (const hit of hits) {
+      const page = hit.record.url.split("#")[0];
+      listed.set(page, (listed.get(page) ?? 0) + 1);
+      hit.score /= listed.get(page);
+    }
+    return { hits: hits.sort(byRank), instead: corrected === given.join(" ") ? "" : corrected };
   };
 }

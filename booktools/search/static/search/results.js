@@ -3,6 +3,7 @@ const searchBook = searchEngine(SEARCH_RECORDS);
 {
   const PAGE = 15;
   const EXCERPT = 36; // words
+  const TAGS = { claim: "Claim", glossary: "Glossary" };
   const field = document.querySelector(".search-page input");
   const [status, list, more] = ["status", "hits", "more"].map((id) => document.getElementById(`search-${id}`));
   let hits = [];
@@ -21,7 +22,7 @@ const searchBook = searchEngine(SEARCH_RECORDS);
     });
 
   // The stretch that holds most of the query's words, from the start of a sentence if one is near.
-  const excerpt = ({ record, matches, rank }) => {
+  const excerpt = ({ record, matches, named }) => {
     const words = record.text.match(/(?:\x02[^\x03]*\x03|\S)+/g) ?? [];
     const found = words.map(matches);
     const covered = (at) => new Set(found.slice(at, at + 6).flat()).size + new Set(found.slice(at, at + 20).flat()).size;
@@ -29,8 +30,7 @@ const searchBook = searchEngine(SEARCH_RECORDS);
     found.forEach((each, at) => {
       if (each.length && (best < 0 || covered(at) > covered(best))) best = at;
     });
-    const named = rank >= 5 || (rank && record.kind !== "section" && best < EXCERPT);
-    let start = named ? 0 : Math.max(0, best - 14);
+    let start = named || words.length <= EXCERPT ? 0 : Math.max(0, best - 14);
     const sentence = (at) => at === 0 || /[.?!][”)]?\x03?$/.test(words[at - 1]);
     if (start) for (let at = start; at <= best; at++) if (sentence(at)) start = at;
     const end = start + EXCERPT;
@@ -44,7 +44,7 @@ const searchBook = searchEngine(SEARCH_RECORDS);
       : marked([label, title].filter(Boolean).join(kind === "notation" ? ": " : ". "), hit.matches);
     const link = Object.assign(make("a", "", ...name), { href: url });
     const place = marked(path.join(" › "), () => []);
-    const tag = kind === "claim" ? [make("span", "search-kind", "Claim"), " "] : [];
+    const tag = kind in TAGS ? [make("span", "search-kind", TAGS[kind]), " "] : [];
     return make("li", "",
       make("div", "search-title", ...tag, link),
       make("div", "search-place", ...place),
@@ -63,12 +63,12 @@ const searchBook = searchEngine(SEARCH_RECORDS);
   };
 
   const show = () => {
-    const { partial, instead, ...found } = searchBook(field.value);
+    const { instead, ...found } = searchBook(field.value);
     hits = found.hits;
     const count = `${hits.length} result${hits.length === 1 ? "" : "s"} for “${instead || field.value.trim()}”.`;
-    if (!field.value.trim()) status.textContent = "Try a term, “Theorem 3.1”, a claim’s id, a symbol, a function or an author.";
-    else if (!hits.length) status.textContent = `Nothing matches “${field.value.trim()}”. Try fewer or other words.`;
-    else status.textContent = partial ? `${count} None has every word.` : count;
+    if (!field.value.trim()) status.textContent = "Try a question, a term, “Theorem 3.1”, a claim’s id, a symbol, a function or an author.";
+    else if (!hits.length) status.textContent = `Nothing matches “${field.value.trim()}”. Try other words.`;
+    else status.textContent = count;
     window.MathJax.typesetClear?.([list]);
     list.replaceChildren();
     showMore();
