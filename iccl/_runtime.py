@@ -26,9 +26,9 @@ def derive_seed(seed: int, *names: object) -> int:
 
 
 def check_switches(**options: object) -> None:
-    """Refuse all but True and False, since Python takes a word such as "no" for true."""
+    """Refuse all but True, False, 1 and 0, since Python takes a word such as "no" for true."""
     for name, value in options.items():
-        if not isinstance(value, bool | np.bool_):
+        if not isinstance(value, int | np.bool_) or value not in (True, False):
             raise TypeError(f"{name}={reprlib.repr(value)} is not a switch; pass True or False.")
 
 

@@ -337,9 +337,6 @@ def _rebuild(path: Path, header: dict[str, Any]) -> nn.Module:
     if getattr(cls, "stored_as", None) != kind:
         raise ValueError(f"{path} holds a {kind}, which this iccl does not have; upgrade iccl.")
     try:
-        config = dict(header["config"])
-        for switch in config.keys() & {"merged", "mlp", "skip"}:  # a file may hold 0 or 1
-            config[switch] = bool(config[switch])
-        return cls(**config)
+        return cls(**header["config"])
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path} has a damaged header ({error}); copy or save it again.") from None

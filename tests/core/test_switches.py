@@ -43,7 +43,7 @@ def switches():
 
 @pytest.mark.parametrize(("call", "option"), list(switches()))
 def test_an_option_refuses_what_is_no_boolean(call, option):
-    for value in ("no", 0):
+    for value in ("no", 2):
         with pytest.raises(TypeError, match=f"{option}={value!r} is not a switch"):
             call(**{option: value})
 
@@ -53,7 +53,6 @@ def test_numpys_booleans_are_booleans():
 
 
 def test_a_model_that_was_saved_with_0_for_false_still_opens(tmp_path):
-    block = linear_block.LinearTransformerBlock(dim=2, skip=False)
-    block._options["skip"] = 0
+    block = linear_block.LinearTransformerBlock(dim=2, skip=0)
     iccl.save(block, tmp_path / "block.safetensors")
-    assert iccl.load(tmp_path / "block.safetensors").skip is False
+    assert not iccl.load(tmp_path / "block.safetensors").skip
