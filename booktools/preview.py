@@ -124,7 +124,8 @@ def main() -> int:
         )
     notes, problems = sort_messages(log.getvalue().replace(f"{source}{os.sep}", ""), name)
     if in_place and (notes or any(problems)):
-        (build / ".doctrees" / "environment.pickle").unlink()  # or `make book` would not see them
+        # Otherwise `make book` would not see them. After a crash, Sphinx has removed it already.
+        (build / ".doctrees" / "environment.pickle").unlink(missing_ok=True)
     for line in notes:
         print(f"Defined on no page yet, so `make book` would fail: {line}")
     if status or any(problems):
