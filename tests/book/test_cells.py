@@ -159,6 +159,18 @@ def test_a_card_says_that_the_settings_are_a_readers(claim, notebook, edit, verd
     assert not _file(claim, 0).exists()
 
 
+@pytest.mark.parametrize(("wrong", "verdict"), [(8, "holds"), (16, "inconclusive")])
+def test_a_judge_may_yield_its_comparisons_and_controls(claim, wrong, verdict):
+    def yielding(second):
+        yield _chapter.Control(Comparison("wrong", second["value"], "=", wrong))
+        yield Comparison("value", second["value"], "=", 16)
+
+    made = _chapter.Chapter("demo").claim("demo", source="book", statement="16.", prediction="16.")
+    result = made(yielding).run()
+    assert result.verdict == verdict
+    assert [one.name for one in result.evidence.comparisons] == ["value"]
+
+
 def test_other_results_are_judged_or_refused_in_words(claim, notebook):
     notebook()
     assert "holds at your settings" in repr(claim.judge({"value": 16}))
