@@ -12,6 +12,8 @@ import sysconfig
 
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 #: For each system and processor with wheels, the oldest glibc or macOS that they run on.
+#: After changing a pin, check each with `uv pip compile requirements.txt --only-binary torch`,
+#: adding options such as --python-version 3.14 --python-platform windows.
 MACHINES = {
     ("Linux", "x86_64"): (2, 28),
     ("Linux", "aarch64"): (2, 28),

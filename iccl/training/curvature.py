@@ -147,7 +147,7 @@ def _search(loss: SampleLoss, last: Tensor, steps: int) -> Minimiser:
             break
         curvatures, axes = torch.linalg.eigh(hessian)
         largest, size = curvatures.abs().max(), theta.norm().clamp(min=1)
-        curved = curvatures.abs() > eps**0.6 * largest  # 4e-10 of the largest, in float64
+        curved = curvatures.abs() > eps**0.6 * largest  # 4e-10 in float64, 7e-5 in float32
         curvatures, axes = curvatures[curved], axes[:, curved]
         # Beside a valley of minimisers its direction is not yet flat, so the step is damped.
         inverse = axes / (curvatures.abs() + gradient.norm() / size) @ axes.T

@@ -108,8 +108,8 @@ def fit_sample(
     """As :func:`fit`, but every step is on the whole of one fixed sample.
 
     With a `step_size` it is plain descent, and a small module's run has all that the paper's
-    layer's has: the path, the minimiser and the rates. The arguments are those of
-    :func:`iccl.train`.
+    layer's has: the path, the minimiser and the rates. The search for that minimiser ignores
+    gradient hooks. The arguments are those of :func:`iccl.train`.
     """
     most_steps = STEPS if steps is None else check.whole("steps", steps, 0)
     if step_size is not None:

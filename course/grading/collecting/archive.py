@@ -92,7 +92,10 @@ class Archive:
             self.folders.append(_Folder("", list(unknown)))
 
     def _is_same(self, folder: _Folder, path: Path, found: list[Submission]) -> bool:
-        """Whether ``path`` is this folder, perhaps moved, and not other work put in its place."""
+        """Whether ``path`` is this folder, perhaps moved, and not other work put in its place.
+
+        A moved folder is the same while at least half of its notebooks are unchanged.
+        """
         here = folder.path == str(path)
         if folder.closed or (folder.path and not here and Path(folder.path).is_dir()):
             return False
