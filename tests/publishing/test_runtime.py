@@ -94,6 +94,11 @@ def run(monkeypatch):
         ("import matplotlib.pyplot as plt\nplt.plot([1], [1, 2])", 2, "x has 1 values"),
         ("import matplotlib.pyplot as plt\nplt.plot(range(10**5))", 2, "20,000 points"),
         ("import matplotlib.pyplot as plt\nplt.subplots(99, 99)", 2, "8 panels"),
+        ("import matplotlib.pyplot as plt\nplt.scatter([1], [2], c=[0])", 2, "each group"),
+        ("import matplotlib.pyplot as plt\nplt.ylim(bottom=0)", 2, "two numbers"),
+        ("import matplotlib.pyplot as plt\nplt.ylim(0, None)", 2, "two numbers"),
+        ("import matplotlib.pyplot as plt\nplt.legend(['a'])", 2, "its own label="),
+        ("x = input()", 1, "cannot ask for input"),
     ],
 )
 def test_an_error_points_at_the_readers_line(run, code, line, words):
@@ -105,6 +110,33 @@ def test_an_error_points_at_the_readers_line(run, code, line, words):
 def test_a_run_knows_no_name_of_the_last(run):
     assert run("x = 1")["outcome"] == "done"
     assert "NameError" in run("x")["error"]
+
+
+def test_a_run_prints_as_if_it_were_the_first(run, capsys):
+    run("import io, sys, numpy as np\nsys.stdout = io.StringIO()\nnp.set_printoptions(precision=1)")
+    run("import numpy as np\nprint(np.array([0.125]))")
+    assert capsys.readouterr().out == "[0.125]\n"
+
+
+@pytest.mark.parametrize(
+    ("style", "colour", "look"),
+    [
+        ("'orange'", "orange", "joined"),
+        ("'tab:green'", "green", "joined"),
+        ("'rd:'", "C4", "marked joined dashed"),
+        ("'r', color='blue', marker=None", "blue", "joined"),
+        ("color=None", "C0", "joined"),
+        ("'C2.'", "C2", "marked"),
+        ("c='red', marker='o'", "red", "marked joined"),
+        ("marker='o', ls=''", "C0", "marked"),
+        ("marker='o', linestyle='none'", "C0", "marked"),
+    ],
+)
+def test_a_line_has_the_style_that_was_asked_for(run, style, colour, look):
+    (panel,) = run(f"import matplotlib.pyplot as plt\nplt.plot([1, 2], {style})")["panels"]
+    (line,) = panel["series"]
+    assert line["colour"] == colour
+    assert [name for name in ("marked", "joined", "dashed") if line[name]] == look.split()
 
 
 def test_an_answer_that_raises_is_shown_its_line(run):

@@ -144,10 +144,12 @@ def test_a_readers_visit_by_keyboard(browser, site_url):
         editor.press("Shift+Enter")
         page.wait_for_function("document.querySelector('.runnable progress').value > 0.5")
         expect(box.get_by_role("progressbar")).to_be_visible()
+        editor.fill("2")  # so the run's verdict is not about the code in view
         held[0].continue_()
         expect(output).to_have_text("1", timeout=90_000)
+        expect(status).to_have_text("Edited, and not yet run.")
 
-        run("while True:\n    print('<img src=x>')", "Running")
+        run("for _ in range(1900): print('<img src=x>', end='')\nwhile True: pass", "Running")
         expect(output).to_contain_text("The rest of the output is not shown.", timeout=30_000)
         button("Stop").press("Enter")
         expect(status).to_have_text("Stopped.")
@@ -162,6 +164,7 @@ def test_a_readers_visit_by_keyboard(browser, site_url):
 
         drawing = "import matplotlib.pyplot as plt\nplt.plot([1, 3], label='<b>b</b>')"
         run(drawing, "Done")
+        expect(output).to_have_css("white-space", "pre")  # a table keeps its rows on a phone
         assert box.locator(".runnable-plots figcaption").inner_text() == "<b>b</b>"
         checks.arrange(page, checks.PHONE, dark=True)
         assert checks.in_page(page, "contrast") + checks.in_page(page, "overflow") == []
@@ -173,6 +176,9 @@ def test_a_readers_visit_by_keyboard(browser, site_url):
         assert editor.input_value() == original
         expect(built).to_be_visible()
         button("Undo reset").tap()
+        assert editor.input_value() == drawing
+        button("Reset").tap()
+        editor.press("ControlOrMeta+z")
         assert editor.input_value() == drawing
         button("Reset").tap()
         page.reload()

@@ -19,7 +19,7 @@ const CONTROLS = `
     <small>Shift+Enter runs. Esc leaves the editor. <a href="${LICENCES}">Licences</a></small>
   </div>
   <div class="runnable-output" hidden>
-    <pre tabindex="0" aria-label="Output"></pre>
+    <pre tabindex="0" role="group" aria-label="Output"></pre>
     <div class="runnable-plots"></div>
   </div>`;
 
@@ -87,11 +87,15 @@ function enliven(box) {
     };
   }
 
+  function clearVerdict() {
+    pointAt(null);
+    delete box.dataset.outcome;
+  }
+
   function clearOutput() {
     printed.replaceChildren();
     plots.replaceChildren();
-    pointAt(null);
-    delete box.dataset.outcome;
+    clearVerdict();
   }
 
   async function run() {
@@ -102,32 +106,36 @@ function enliven(box) {
     [output.hidden, stopButton.disabled, resetButton.disabled] = [false, false, true];
     try {
       const { outcome, error, line, panels, seconds } = await python.run(code, cases);
-      printed.append(error);
+      if (error) printed.append(/[^\n]$/.test(printed.textContent) ? "\n" : "", error);
       plots.append(...panels.map(python.plots.draw));
       box.dataset.outcome = outcome;
       say({ done: `Done in ${seconds.toFixed(1)} s.`, right: "Correct.", wrong: "Not yet.", error: "Error." }[outcome]);
-      if (code === editor.value) pointAt(line);
+      pointAt(line);
     } catch (error) {
       box.dataset.outcome = "stopped";
       say(error.message);
     }
     if (document.activeElement === stopButton) runButton.focus();
     [stopButton.disabled, resetButton.disabled, output.style.minHeight] = [true, false, ""];
+    if (code !== editor.value) noteEdit();
   }
 
   function reset() {
     const replaced = editor.value;
-    editor.setOptions({ value: discarded ?? original });
+    // These events make it an edit like any other, which Ctrl+Z undoes.
+    editor.textarea.dispatchEvent(new InputEvent("beforeinput"));
+    editor.textarea.value = discarded ?? original;
+    editor.textarea.dispatchEvent(new InputEvent("input"));
     clearOutput();
     output.hidden = true;
     if (editor.value === original && replaced !== original) {
       discarded = replaced;
       resetButton.textContent = "Undo reset";
     }
-    noteEdit();
   }
 
   function noteEdit() {
+    clearVerdict();
     const edited = editor.value !== original;
     box.classList.toggle("runnable-edited", edited);
     if (stopButton.disabled) say(edited ? "Edited, and not yet run." : "");
@@ -136,8 +144,6 @@ function enliven(box) {
   editor.on("update", (code) => {
     stored((storage) => (code === original ? storage.removeItem(key) : storage.setItem(key, code)));
     [discarded, resetButton.textContent] = [null, "Reset"];
-    pointAt(null);
-    delete box.dataset.outcome;
     noteEdit();
   });
   runButton.onclick = run;

@@ -10,7 +10,7 @@ function colourOf({ colour }) {
 }
 
 function label(value) {
-  const rounded = Number(value.toPrecision(6));
+  const rounded = Number(value.toPrecision(10));
   const plain = rounded === 0 || (Math.abs(rounded) >= 1e-3 && Math.abs(rounded) < 1e5);
   return plain ? String(rounded) : rounded.toExponential().replace("+", "");
 }

@@ -1,6 +1,7 @@
 """The little of ``matplotlib.pyplot`` that the page can draw. It describes panels for plots.js."""
 
 import re
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,32 @@ SETTINGS = ("title", "xlabel", "ylabel", "xlim", "ylim", "xscale", "yscale")
 PANELS: list["Axes"] = []
 
 
-def _lacking(name: str) -> AttributeError:
+def _lacking(what: str) -> AttributeError:
     return AttributeError(
-        f"The page has no {name!r}. It draws with figure, subplots, plot, scatter, semilogx, "
+        f"The page has no {what}. It draws with figure, subplots, plot, scatter, semilogx, "
         "semilogy and loglog, with labels, titles and limits. The notebook has all of matplotlib."
     )
 
 
 def _ignore(*args: Any, **options: Any) -> None:
-    """The page lays out each panel by itself, with a legend."""
+    """The page lays out each panel by itself."""
 
 
 def _look(form: str, options: dict[str, Any], number: int) -> dict[str, Any]:
     """How to draw a panel's line of this number, from a format such as "k--" and the options."""
-    line = form + options.get("linestyle", options.get("ls", ""))
-    named = options.get("color") or "".join(re.findall(r"C\d|[bgrmyck]", form))
-    marked = bool(re.search(r"[osx+*^vD]|(?<!-)\.", form))
+    in_form = re.search(r"[a-z]{3,}(:[a-z]+)?|#\w+|C\d|[bgrmyck]", form)
+    colour = in_form[0] if in_form else f"C{number}"
+    form = form.replace(colour, "")
+    options = {name: value for name, value in options.items() if value is not None}
+    colour = options.get("color", options.get("c", colour))
+    if not isinstance(colour, str):
+        raise _lacking("colours from numbers, so plot each group of points by itself")
+    marked = bool(re.search(r"[osx+*^v<>Ddph]|(?<!-)\.", form))
+    line = options.get("linestyle", options.get("ls", form if marked else form or "-"))
     return {
-        "colour": LETTERS.get(str(named), str(named)) or f"C{number}",
-        "marked": marked or "marker" in options,
-        "joined": not marked or "-" in line or ":" in line,
+        "colour": LETTERS.get(colour, colour.removeprefix("tab:")),
+        "marked": marked or bool(options.get("marker")),
+        "joined": bool(re.search(r"-|:|solid|dash|dot", line)),
         "dashed": bool(re.search(r"--|-\.|:|dash|dot", line)),
     }
 
@@ -38,7 +45,7 @@ def _look(form: str, options: dict[str, Any], number: int) -> dict[str, Any]:
 class Axes:
     """One panel. It also stands for its figure."""
 
-    legend = grid = tight_layout = staticmethod(_ignore)
+    grid = tight_layout = staticmethod(_ignore)
 
     def __init__(self) -> None:
         if len(PANELS) == MOST_PANELS:
@@ -56,19 +63,26 @@ class Axes:
     def __getattr__(self, name: str) -> Any:
         setting = name.removeprefix("set_")
         if setting not in SETTINGS:
-            raise _lacking(name)
+            raise _lacking(repr(name))
         return lambda *values, **_: self.set(**{setting: values[0] if len(values) == 1 else values})
 
     def set(self, **settings: Any) -> None:
         for name, value in settings.items():
             if name in ("title", "xlabel", "ylabel"):
-                setattr(self, name, str(value)[:80])
+                room = 80 if name == "title" else 44  # only a title wraps
+                setattr(self, name, shorten(str(value), room, placeholder="…"))
             elif name in ("xlim", "ylim"):
+                if np.shape(value) != (2,) or None in value:
+                    raise _lacking(f"automatic end for {name}, so give it two numbers")
                 setattr(self, name, [float(limit) for limit in np.asarray_chkfinite(value)])
             elif name in ("xscale", "yscale") and value in ("linear", "log"):
                 setattr(self, name, value)
             else:
                 raise _lacking(f"{name}={value!r}")
+
+    def legend(self, *labels: Any, **options: Any) -> None:
+        if labels or "labels" in options:
+            raise _lacking("list of labels, so give each plot its own label=")
 
     def plot(self, *data: Any, label: str = "", **options: Any) -> None:
         *arrays, form = data if isinstance(data[-1], str) else (*data, "")
@@ -87,8 +101,8 @@ class Axes:
             series = {"points": points.tolist(), "label": str(label)[:80]}
             self.series.append(series | _look(form, options, len(self.series)))
 
-    def scatter(self, x: Any, y: Any, *, label: str = "", color: str = "", **_: Any) -> None:
-        self.plot(np.ravel(x), np.ravel(y), "o", label=label, color=color)
+    def scatter(self, x: Any, y: Any, **options: Any) -> None:
+        self.plot(np.ravel(x), np.ravel(y), "o", **options)
 
     def semilogx(self, *data: Any, **options: Any) -> None:
         self.xscale = "log"
@@ -125,5 +139,5 @@ def __getattr__(name: str) -> Any:
     """Functions such as ``plot`` and ``xlabel``, which act on the latest panel."""
     method = f"set_{name}" if name in SETTINGS else name
     if name.startswith("_") or not (name in SETTINGS or hasattr(Axes, name)):
-        raise _lacking(name)
+        raise _lacking(repr(name))
     return lambda *values, **options: getattr(gca(), method)(*values, **options)

@@ -6,9 +6,11 @@ import linecache
 import sys
 import time
 import traceback
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
 import checks
+import numpy as np
 from matplotlib.pyplot import PANELS  # type: ignore[attr-defined]  # it is our pyplot.py
 
 FILE = "your code"
@@ -16,10 +18,14 @@ LONGEST_ERROR = 4000
 WHAT_THERE_IS = "The page has NumPy and a little of pyplot. The notebook has the other libraries."
 
 
+def _no_input(prompt: str = "") -> str:
+    raise RuntimeError("The page cannot ask for input. Write the value in the code.")
+
+
 def _execute(code: str) -> dict[str, Any]:
     """Run the code with no earlier names, and print a last expression as a notebook does."""
     linecache.cache[FILE] = (len(code), None, code.splitlines(keepends=True), FILE)
-    names = {"__name__": "__main__"}
+    names = {"__name__": "__main__", "input": _no_input}
     module = ast.parse(code, FILE)
     last = module.body[-1] if module.body else None
     if isinstance(last, ast.Expr):
@@ -32,7 +38,7 @@ def _execute(code: str) -> dict[str, Any]:
 
 def _described(error: BaseException) -> dict[str, Any]:
     """The error with the reader's own lines alone, and the number of the last of them."""
-    if isinstance(error, ImportError):
+    if isinstance(error, ModuleNotFoundError):
         error.__notes__ = [WHAT_THERE_IS]
     trace = traceback.TracebackException.from_exception(error)
     trace.stack[:] = [frame for frame in trace.stack if frame.filename == FILE]
@@ -60,8 +66,9 @@ def run(code: str, cases: str) -> str:
     """What came of the code, as JSON. ``cases`` is JSON too, and empty outside an exercise."""
     PANELS.clear()
     start = time.perf_counter()
-    result = {"error": ""} | _result(code, cases)
+    # Whatever the code does to these settings ends with its run.
+    with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr), np.printoptions():
+        result = {"error": ""} | _result(code, cases)
     seconds = time.perf_counter() - start
-    sys.stdout.flush()
     panels = [vars(panel) for panel in PANELS if panel.series]
     return json.dumps(result | {"seconds": seconds, "panels": panels})

@@ -23,6 +23,7 @@ async function start(files) {
   const { loadPyodide } = await load("pyodide.mjs");
   const python = await loadPyodide({
     indexURL: "memory:///",
+    env: { PYTHONUNBUFFERED: "1" }, // a stopped worker flushes nothing
     createPyodideModule: (await load("pyodide.asm.mjs")).default,
     lockFileContents: { info: JSON.parse(text("pyodide-lock.json")).info, packages: {} },
   });
