@@ -169,7 +169,7 @@ def applicable(case: Case, functions: Container[str]) -> Case:
         if each["function"] in functions:
             return each
     raise AssertionError(
-        f"{case['function']} is not a function. Run its cell, and keep its name for it alone."
+        f"{case['function']} is not a function. Run its definition, and keep its name for it alone."
     )
 
 

@@ -19,7 +19,7 @@ function marks(series) {
   const [colour, strokeDasharray] = [colourOf(series), series.dashed ? "6 4" : null];
   return [
     series.joined && line(series.points, { stroke: colour, strokeWidth: 1.8, strokeDasharray, clip: true }),
-    series.marked && dot(series.points, { fill: colour, r: 3, clip: true }),
+    series.marked && dot(series.points, { fill: colour, symbol: series.symbol, r: 3, clip: true }),
   ].filter(Boolean);
 }
 

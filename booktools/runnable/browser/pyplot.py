@@ -8,6 +8,7 @@ import numpy as np
 
 MOST_PANELS, MOST_POINTS, MOST_SERIES = 8, 20_000, 50
 LETTERS = {"b": "C0", "g": "C2", "r": "C4", "m": "C3", "y": "C1", "c": "teal", "k": "black"}
+SYMBOLS = {"s": "square", "^": "triangle", "D": "diamond", "*": "star", "+": "cross"}
 SETTINGS = ("title", "xlabel", "ylabel", "xlim", "ylim", "xscale", "yscale")
 PANELS: list["Axes"] = []
 
@@ -32,11 +33,13 @@ def _look(form: str, options: dict[str, Any], number: int) -> dict[str, Any]:
     colour = options.get("color", options.get("c", colour))
     if not isinstance(colour, str):
         raise _lacking("colours from numbers, so plot each group of points by itself")
-    marked = bool(re.search(r"[osx+*^v<>Ddph]|(?<!-)\.", form))
+    marked = re.search(r"[osx+*^v<>Ddph]|(?<!-)\.", form)
+    marker = marked[0] if marked else options.get("marker")
     line = options.get("linestyle", options.get("ls", form if marked else form or "-"))
     return {
         "colour": LETTERS.get(colour, colour.removeprefix("tab:")),
-        "marked": marked or bool(options.get("marker")),
+        "marked": bool(marker),
+        "symbol": SYMBOLS.get(str(marker), "circle"),
         "joined": bool(re.search(r"-|:|solid|dash|dot", line)),
         "dashed": bool(re.search(r"--|-\.|:|dash|dot", line)),
     }
