@@ -1,5 +1,5 @@
 // Which records answer a query, and in what order. The records that it names come first. The rest
-// go by their BM25 score, weighted by their kind. No word of the query is required.
+// go by their BM25 score and their page's, weighted by their kind. No word of the query is required.
 function searchEngine(records) {
   const WEIGHTS = {
     glossary: 1, definition: 1, theorem: 1, claim: 0.7, exercise: 0.7, notation: 0.7,
@@ -40,7 +40,11 @@ function searchEngine(records) {
     const heading = withPairs(keywords(`${name} ${title} ${terms.join(" ")}`));
     return [...heading, ...heading, ...heading, ...withPairs(keywords(text))];
   };
-  const scores = bm25(new Map(records.map((record) => [record, tokens(record)])));
+  const documents = new Map(records.map((record) => [record, tokens(record)]));
+  const pageOf = ({ url }) => url.split("#")[0];
+  const pages = new Map(records.map((record) => [pageOf(record), []]));
+  for (const [record, own] of documents) pages.get(pageOf(record)).push(...own);
+  const [scores, pageScores] = [bm25(documents), bm25(pages)];
 
   // A page's opening says what it is about, whereas the reference pages mention everything.
   const weight = ({ kind, url, path }) => {
@@ -95,8 +99,9 @@ function searchEngine(records) {
     const given = words(typed);
     const corrected = given.map(correct).join(" ");
     const sought = keywords(corrected);
-    const found = scores(new Map([...pairs(sought).map((pair) => [pair, 0.4]), ...sought.map((word) => [word, 1])]));
-    const score = (record) => weight(record) * (found.get(record) ?? 0);
+    const weighted = new Map([...pairs(sought).map((pair) => [pair, 0.4]), ...sought.map((word) => [word, 1])]);
+    const [found, onPage] = [scores(weighted), pageScores(weighted)];
+    const score = (record) => weight(record) * (found.get(record) ?? 0) * Math.sqrt(onPage.get(pageOf(record)) ?? 0);
     const matches = (text) => keywords(text).filter((word) => sought.includes(word));
     const byRank = (a, b) => b.named - a.named || b.score - a.score;
     const hits = records
@@ -106,7 +111,7 @@ function searchEngine(records) {
     // A page's second hit counts for a half, and its third for a third, so other pages get a turn.
     const listed = new Map();
     for (const hit of hits) {
-      const page = hit.record.url.split("#")[0];
+      const page = pageOf(hit.record);
       listed.set(page, (listed.get(page) ?? 0) + 1);
       hit.score /= listed.get(page);
     }
