@@ -1,5 +1,6 @@
 """Claims of the chapter on many heads and ridge regression."""
 
+import math
 from collections.abc import Mapping
 
 from torch import Tensor
@@ -38,23 +39,31 @@ def _from_ridge(labels: Labels, tasks: DictionaryTasks) -> Tensor:
     "converges linearly to the smallest loss.",
     prediction="At N = 8, m = 20, K = 40 and 64 heads, the gap falls over six decades in 400 "
     "steps. Over the first 20 decades, which are clear of rounding error, each step beats "
-    "1 − η_w α/2, and the second half of the steps gains more than the quarter before it, where a "
-    "power law would gain the same. The answers to one prompt go from zero to within 0.1% of the "
-    "given labels and ridge regression's.",
-    revised="It first judged the rate over the whole run, whose end can be rounding error.",
+    "1 − η_w α/2. Each in the last quarter beats (1 − η_w α′)², where α′ is α at the final Q; a "
+    "power law with the same total gain does not. The answers to one prompt go from zero to "
+    "within 0.1% of the given labels and ridge regression's.",
+    revised="It first judged the whole run, whose end can be rounding error, and asked for a "
+    "nearly even pace, which a sum of exponentials need not keep.",
 )
 def heads_linear_convergence(
-    run: Run, few: Run, share: float, answers: dict[int, Tensor], wanted: Tensor
+    run: Run,
+    few: Run,
+    share: float,
+    final_share: float,
+    answers: dict[int, Tensor],
+    wanted: Tensor,
 ) -> Checks:
     gap = run.history.loss
     # The gap is a square, so rounding in float64 stops it some 30 decades down.
     end = int((gap > 1e-20 * gap[0]).cumprod(0).sum()) - 1
     needs(end >= 4, "four steps or more")
-    gains = (gap[end // 2] / gap[end]).log() / (gap[end // 4] / gap[end // 2]).log()
     factors, last = gap[1 : end + 1] / gap[:end], _relative(answers[max(answers)], wanted)
+    late, bound = factors[-(end // 4) :].max(), (1 - final_share) ** 2
+    exponent = float((gap[0] / gap[end]).log()) / math.log(end + 1)  # of gap[0] / (t + 1)^exponent
     yield Comparison("decades", _decades(run), ">", 6)
     yield Comparison("largest factor of a step", factors.max(), "<", 1 - share / 2)
-    yield Comparison("gain in the second half over that in the second quarter", gains, ">", 1.25)
+    yield Comparison("largest factor of a late step", late, "<", bound)
+    yield Control(Comparison("the same for a power law", (end / (end + 1)) ** exponent, "<", bound))
     yield Comparison("size of the first answers", answers[min(answers)].norm(), "=", 0)
     yield Comparison("relative error of the last answers", last, "<", 1e-3)
     heads = len(few.model.get_parameter("readout"))
