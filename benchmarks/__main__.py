@@ -26,7 +26,7 @@ for rows in (
     estimates.classifier,
     real_data.rows,
     estimates.evaluation,
-    *([page.rows] if page.PAGE.exists() else []),
+    *([page.rows] if page.can_run() else []),
     *([gpu.rows] if torch.cuda.is_available() else []),
 ):
     for work, measured in rows():

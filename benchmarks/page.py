@@ -1,4 +1,4 @@
-"""The one-screen cell in Chromium, beside native NumPy. It needs the built site."""
+"""The one-screen cell in Chromium, beside native NumPy."""
 
 import time
 from collections.abc import Iterator
@@ -8,7 +8,13 @@ from booktools import ROOT, checks
 from iccl_book._cells import Experiments
 from iccl_book._chapter import cells
 
-PAGE = ROOT / "_build" / "html" / "chapters" / "one-screen.html"
+SITE = ROOT / "_build" / "html"
+PAGE = SITE / "chapters" / "one-screen.html"
+
+
+def can_run() -> bool:
+    """Whether the site was built with Python in the page, and there is a browser to open it."""
+    return (SITE / "python" / "cell.js").exists() and checks.find_chromium() is not None
 
 
 def rows() -> Iterator[Row]:
