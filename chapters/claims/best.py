@@ -8,7 +8,7 @@ from torch import Tensor
 from iccl import Estimate, Scores
 from iccl.claims import Comparison
 
-from .._chapter import Chapter, Checks, Control
+from .._chapter import Chapter, Checks, Control, needs
 from ._comparisons import between, hardest
 from ._leads import Curves
 
@@ -29,8 +29,11 @@ Answers = tuple[Sequence[Estimate], Mapping[str, Tensor]]
     source="book",
     statement="The integral over the common norm, which reads only the class sums, gives the same "
     "probabilities as weighting 200,000 tasks by the likelihood of the whole prompt.",
-    prediction="On four prompts at each of three sizes, every probability agrees within the "
-    "sampling error of brute force. The worst is shown.",
+    prediction="Of twelve prompts at each of three sizes, take those with 1,000 effective tasks "
+    "or more. Every probability agrees within the sampling error of brute force. The worst is "
+    "shown.",
+    revised="It first judged every prompt. On one with 32 effective tasks, brute force missed by "
+    "0.2, nearly six of its standard errors; with forty times the tasks it agreed.",
 )
 def brute_force(forced: Mapping[tuple[int, int, int], Answers]) -> Checks:
     def agrees(name: str, found: Sequence[Estimate], by_rule: Tensor) -> Comparison:
@@ -38,6 +41,7 @@ def brute_force(forced: Mapping[tuple[int, int, int], Answers]) -> Checks:
 
     for (d, c, M), (found, by_rule) in forced.items():
         size = f"d = {d}, c = {c}, M = {M}"
+        needs(found, f"a prompt with 1,000 effective tasks at {size}: draw more tasks")
         yield agrees(size, found, by_rule[BEST])
         yield Control(agrees(f"the most likely task alone, {size}", found, by_rule[NORMALISED]))
 
