@@ -42,8 +42,9 @@ def _from_ridge(labels: Labels, tasks: DictionaryTasks) -> Tensor:
     "1 − η_w α/2. Each in the last quarter beats (1 − η_w α′)², where α′ is α at the final Q; a "
     "power law with the same total gain does not. The answers to one prompt go from zero to "
     "within 0.1% of the given labels and ridge regression's.",
-    revised="It first judged the whole run, whose end can be rounding error, and asked for a "
-    "nearly even pace, which a sum of exponentials need not keep.",
+    revised="It first judged the whole run, whose end can be rounding error. It also asked "
+    "the second half of the steps to gain 1.25 times as much as the quarter before it, which a "
+    "sum of exponentials need not do: one run gave 1.18.",
 )
 def heads_linear_convergence(
     run: Run,
