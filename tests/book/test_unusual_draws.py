@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
     ("claim", "seed"),
     [
         pytest.param("best-brute-force", 5503, id="a prompt that 32 tasks explain"),
+        pytest.param("deep-ceiling", 5509, id="long prompts on which LDA leads by little"),
         pytest.param("heads-linear-convergence", 5302, id="a descent that slows down late"),
         pytest.param("heads-needed", 5201, id="as many heads for N = 16 as for N = 4"),
     ],
