@@ -28,12 +28,14 @@ Answers = tuple[Sequence[Estimate], Mapping[str, Tensor]]
     "best-brute-force",
     source="book",
     statement="The integral over the common norm, which reads only the class sums, gives the same "
-    "probabilities as weighting 200,000 tasks by the likelihood of the whole prompt.",
+    "probabilities as weighting 200,000 tasks by the likelihood of the whole prompt, where "
+    "many tasks share the weight.",
     prediction="Of twelve prompts at each of three sizes, take those with 1,000 effective tasks "
     "or more. Every probability agrees within the sampling error of brute force. The worst is "
     "shown.",
-    revised="It first judged every prompt. On one with 32 effective tasks, brute force missed by "
-    "0.2, nearly six of its standard errors; with forty times the tasks it agreed.",
+    revised="It first judged four prompts at each size, and dropped none. At another seed, on one "
+    "with 32 effective tasks, brute force missed by 0.2, nearly six of its standard errors; with "
+    "forty times the tasks it agreed.",
 )
 def brute_force(forced: Mapping[tuple[int, int, int], Answers]) -> Checks:
     def agrees(name: str, found: Sequence[Estimate], by_rule: Tensor) -> Comparison:
