@@ -1,12 +1,10 @@
 """Claims keep their verdicts on draws that strain the way they are measured."""
 
-from pathlib import Path
-
 import pytest
 
-import chapters
-from chapters.claims import best
 from iccl.claims import check
+from iccl_book._chapter import cells, experiments
+from iccl_book.claims import best
 
 pytestmark = pytest.mark.slow
 
@@ -26,14 +24,14 @@ def test_a_claim_keeps_its_verdict(claim, seed):
 
 def test_brute_force_drops_a_prompt_that_32_tasks_explain():
     size = 5, 3, 2
-    found, by_rule = best.chapter.experiments.brute_force(*size, prompts=4, seed=5503)
+    found, by_rule = experiments("best").brute_force(*size, prompts=4, seed=5503)
     assert len(found) == 3 * 3  # three of the four prompts, with three classes each
     result = best.brute_force.judge({size: (found, by_rule)})
     assert result.as_stated, str(result)
 
 
 def test_the_chapter_counts_the_prompts_that_brute_force_drops():
-    forced = best.chapter.experiments.forced
+    forced = experiments("best").forced
     kept = sum(len(found) // classes for (_, classes, _), (found, _) in forced.items())
-    page = Path(chapters.__file__).with_name("best.md").read_text(encoding="utf-8")
+    page = cells("best").page.read_text(encoding="utf-8")
     assert f"drops {36 - kept} of the 36 prompts" in page
